@@ -1,10 +1,9 @@
 """Whether series teach the first film, on phantom cohorts whose process is known. The figures are in docs/series.md.
 
-    python benchmarks/series.py WORK [--parts headroom gain noise arms] [--seeds 1 2 3 4 5]
+    python benchmarks/series.py WORK [--parts headroom gain noise arms] [--seeds 6 7 8 9 10]
 
 Each seed draws its own cohort: few labelled patients, more with series and no label, and a test split of first films.
-The method is the chest bundle's default preset at half the resolution, with shorter pretraining.
-Seed 0 is for making choices.
+The method is the chest bundle's default preset at half the resolution. Seeds 0 to 5 are for making choices.
 """
 
 from __future__ import annotations
@@ -28,7 +27,6 @@ HALF = {
     "encoder#size": (112, 112),
     "temporal#zone_size": 64,
     "temporal#history": False,
-    "pretraining#max_steps": 8,
 }
 CONTROLS = ("mmd_zeros", "untrained", "shuffled", "one_visit")
 
@@ -83,7 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=["headroom", "gain", "noise"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(1, 6))
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(6, 11))
     options = parser.parse_args()
     for name in options.parts:
         table = pd.DataFrame({seed: parts[name](options.work.resolve(), seed) for seed in options.seeds}).T

@@ -15,6 +15,8 @@ from monai_temporal.workflows.run import Run
 from monai_temporal.workflows.teaching import Teaching, teach
 from monai_temporal.workflows.text import fit_text
 
+_CHANCE = 0.05
+
 
 @dataclass(frozen=True, eq=False)
 class FoldModel:
@@ -47,13 +49,14 @@ def fit_fold(run: Run, fold: Fold) -> FoldModel:
 
 
 def _passes_gate(run: Run, fold: Fold, teaching: Teaching) -> bool:
-    """A teacher that tells the label no better than the first film does has nothing to teach."""
-    if not (run.method.recalibration.gate and run.options.teacher_shares_target) or teaching.auc is None:
+    """Later visits must add to the first beyond chance, and the teacher must beat the model that it is to teach."""
+    judgement = teaching.judgement
+    if not (run.method.recalibration.gate and run.options.teacher_shares_target) or judgement is None:
         return True
-    if not fold.validation:
-        return teaching.auc > 0.5
+    if judgement.p_value >= _CHANCE or not fold.validation:
+        return judgement.p_value < _CHANCE
     alone = RecalibrationStage(run, fold, None).fit()
-    return teaching.auc > mean_auc(run.labels(alone.held), alone.calibration.probabilities(alone.held_logits))
+    return judgement.auc > mean_auc(run.labels(alone.held), alone.calibration.probabilities(alone.held_logits))
 
 
 def score_fold(run: Run, model: FoldModel) -> FoldScores:

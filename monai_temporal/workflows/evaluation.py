@@ -96,13 +96,15 @@ def versions(device: torch.device) -> dict[str, str]:
 
 def _fold(run: Run, scores: FoldScores) -> dict[str, Any]:
     model, predictions = scores.model, held_out(run, [scores])
+    judgement = model.teaching.judgement if model.teaching else None
     return {
         "name": model.fold.name,
         "patients": len(set(predictions.patients)),
         "images": len(scores.rows),
         "epochs": model.epochs,
         "used_series": model.taught,
-        "teacher_auc": model.teaching and model.teaching.auc,
+        "teacher_auc": judgement.auc if judgement else None,
+        "later_visits_p": judgement.p_value if judgement else None,
         "metrics": estimate(predictions),
     }
 

@@ -111,7 +111,7 @@ def _early_stage(stage: Stage, options: RunOptions, method: Method) -> None:
                 pretrained_backbone(run, fold)
             elif (teaching := teach(run, fold)) is None:
                 raise InputError("too few labelled patients have two or more visits to train the temporal network")
-            elif teaching.auc is not None and is_writer():
-                logger.info("%s: cross-fitted AUC %.3f", run.title("temporal network", fold), teaching.auc)
+            elif teaching.judgement and is_writer():
+                logger.info("%s: cross-fitted AUC %.3f", run.title("teacher", fold), teaching.judgement.auc)
     if is_writer():
         logger.info("Done. Later stages with the same options find this one in %s", run.stages.root)

@@ -99,10 +99,11 @@ class RecalibrationStage:
     def _teacher_targets(self) -> torch.Tensor:
         """(rows, the teacher's classes), zero for a row that has no teacher."""
         teaching, count = self.teaching, len(self.labels)
-        if teaching is None or teaching.probabilities is None or not self.settings.distillation:
+        if teaching is None or teaching.judgement is None or not self.settings.distillation:
             return torch.zeros(count, self.run.options.classes)
-        targets, led = torch.zeros(count, teaching.probabilities.shape[1]), teaching.leads >= 0
-        targets[teaching.leads[led]] = teaching.probabilities[torch.from_numpy(led)]
+        probabilities, led = teaching.judgement.probabilities, teaching.leads >= 0
+        targets = torch.zeros(count, probabilities.shape[1])
+        targets[teaching.leads[led]] = probabilities[torch.from_numpy(led)]
         return targets
 
     def _student(self) -> Student:

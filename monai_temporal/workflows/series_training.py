@@ -66,7 +66,7 @@ def series_spec(run: Run, example: Sample, classes: int) -> dict[str, Any]:
 
 
 def training_key(run: Run) -> list[Any]:
-    return [run.method.temporal.model_dump(exclude={"history", "control"}), run.seed]
+    return [run.method.temporal.model_dump(exclude={"history", "control", "pace"}), run.seed]
 
 
 def train_series(

@@ -69,6 +69,8 @@ class TemporalSettings(Schedule):
     """On the zones' features."""
     timed: bool = False
     """Give the network the days between visits, where the table has days and not ranks."""
+    pace: bool = False
+    """Let the teacher weigh how fast a series moves along the direction in which the cohort's films change."""
     registration: Registration = "none"
     """How to move later visits onto the first."""
     drop_visits: Share = 0.0
@@ -108,7 +110,7 @@ class RecalibrationSettings(EncoderSchedule, Augmented):
     distillation: NonNegativeFloat = 0.0
     """The weight of what the teacher, seeing a patient's own series, says about their first film."""
     gate: bool = False
-    """Use series only in folds where the cross-fitted teacher beats the snapshot model on validation."""
+    """Use series only in folds where later visits add to the first (p < 0.05) and the teacher beats the snapshot."""
     mentors: Annotated[tuple[str, ...], Listed] = ()
     """Trained bundles whose mean prediction a fine-tuned model also learns. They must not have seen scored patients."""
 
@@ -214,10 +216,13 @@ class RunOptions(Settings):
         return self.per_patient and self.temporal_target is None
 
     def method(self, presets: Mapping[str, Any]) -> Method:
-        """The chosen preset with these options' changes."""
+        """The chosen preset with these options' changes. A table for pretraining asks for at least one epoch of it."""
         if self.preset not in presets:
             raise InputError(f"--preset: expected one of {', '.join(presets)}, got {self.preset!r}")
-        return self.check(Method.parse(merged(presets[self.preset], self.model_dump(include=set(Method.model_fields)))))
+        method = Method.parse(merged(presets[self.preset], self.model_dump(include=set(Method.model_fields))))
+        if self.pretrain_manifest and not method.pretraining.epochs and "epochs" not in self.pretraining:
+            method = method.changed(pretraining={"epochs": 1})
+        return self.check(method)
 
     def check(self, method: Method) -> Method:
         """Refuse a method that doesn't go with these options."""

@@ -11,12 +11,11 @@ import pandas as pd
 import torch
 
 from monai_temporal.data.folds import Fold, Patients, partition, strata
-from monai_temporal.metrics.calibration import fit_scaling
-from monai_temporal.metrics.scores import mean_auc
 from monai_temporal.utils.files import digest
 from monai_temporal.utils.ranks import is_writer
 from monai_temporal.utils.weights import load_tensors, save_tensors
 from monai_temporal.workflows.features import zone_features
+from monai_temporal.workflows.panel import Judgement, judge
 from monai_temporal.workflows.run import Run
 from monai_temporal.workflows.series_training import (
     Sample,
@@ -41,10 +40,8 @@ class Teaching:
     """(N, zones, width): the bank."""
     attention: torch.Tensor
     """(N, longest), zero past each series' end."""
-    probabilities: torch.Tensor | None
-    """(N, classes), each from teachers that did not train on that patient. None if only the bank is needed."""
-    auc: float | None
-    """Of those probabilities."""
+    judgement: Judgement | None
+    """What the cross-fitted teacher makes of each. None if only the bank is needed."""
     unregistered: np.ndarray
     """The cohort's rows whose registration failed."""
     key: str
@@ -68,15 +65,14 @@ def teach(run: Run, fold: Fold) -> Teaching | None:
     classes = max(run.options.classes, labels.max() + 1) if not run.options.temporal_target else labels.max() + 1
     if control == "untrained":
         run = run.using(run.method.changed(temporal={"epochs": 0}))
-    folders = [
-        _teacher(run, fold, samples, part, int(classes), zones.key) for part in parts[: None if cross_fitted else 1]
-    ]
+    numbers = range(len(parts) if cross_fitted else 1)
+    folders = [_teacher(run, fold, samples, parts[n:] + parts[:n], int(classes), zones.key) for n in numbers]
     outputs = [load_tensors(folder / "outputs.pt") for folder in folders]
-    probabilities, auc = _out_of_fold(samples, parts, outputs) if cross_fitted else (None, None)
+    judgement = _judgement(run, samples, parts, outputs) if cross_fitted else None
     leads = _leads(run, samples)
-    key = digest([folder.name for folder in folders], control, run.films(leads[leads >= 0]))
+    key = digest([folder.name for folder in folders], control, run.method.temporal.pace, run.films(leads[leads >= 0]))
     bank, attention = outputs[0]["embeddings"], outputs[0]["attention"]
-    teaching = Teaching(leads, labels, bank, attention, probabilities, auc, zones.unregistered, key)
+    teaching = Teaching(leads, labels, bank, attention, judgement, zones.unregistered, key)
     return _controlled(teaching, control, run.seed)
 
 
@@ -90,32 +86,35 @@ def _sample(run: Run, rows: np.ndarray, features: torch.Tensor) -> Sample:
     return sample.only(slice(1 if run.method.temporal.control == "one_visit" else max(seen, 1)))
 
 
-def _teacher(run: Run, fold: Fold, samples: list[Sample], held: Patients, classes: int, recipe: str) -> Path:
-    """The folder with the outputs, on all `samples`, of a network that did not train on the `held` patients."""
-    spec, stops = series_spec(run, samples[0], classes), bool(fold.validation)
+def _teacher(run: Run, fold: Fold, samples: list[Sample], parts: list[Patients], classes: int, recipe: str) -> Path:
+    """The folder with the outputs, on all `samples`, of a network that was kept from the first of the `parts`.
+
+    Stopping on the patients whom it judges would flatter it, so a network with patience stops on the next part.
+    """
+    spec, stops = series_spec(run, samples[0], classes), run.method.temporal.patience and fold.validation and parts[2:]
+    watched = parts[1] if stops else frozenset()
+    kept_from = parts[0] | watched
 
     def make(folder: Path) -> None:
-        train = [sample for sample in samples if sample.label >= 0 and sample.patient not in held]
-        validation = [sample for sample in samples if stops and sample.label >= 0 and sample.patient in held]
+        train = [sample for sample in samples if sample.label >= 0 and sample.patient not in kept_from]
+        validation = [sample for sample in samples if sample.label >= 0 and sample.patient in watched]
         network = train_series(run, spec, train, validation, name=run.title("temporal", fold), folder=folder)
         if is_writer():
             save_tensors(series_outputs(run, network, samples), folder / "outputs.pt")
 
-    inputs = [recipe, spec, training_key(run), samples_key(run, samples), [s.patient in held for s in samples], stops]
+    roles = [(sample.patient in kept_from, sample.patient in watched) for sample in samples]
+    inputs = [recipe, spec, training_key(run), samples_key(run, samples), roles]
     return run.stages.run("temporal", inputs, make, together=True)
 
 
-def _out_of_fold(
-    samples: list[Sample], parts: list[Patients], outputs: list[dict[str, torch.Tensor]]
-) -> tuple[torch.Tensor, float]:
-    """A labelled patient's probabilities come from the teacher that held them out, and anybody else's from all."""
-    labels = np.array([sample.label for sample in samples])
+def _judgement(
+    run: Run, samples: list[Sample], parts: list[Patients], outputs: list[dict[str, torch.Tensor]]
+) -> Judgement:
+    settings, labels = run.method.temporal, np.array([sample.label for sample in samples])
     held = np.array([[sample.patient in part for sample in samples] for part in parts])
-    unseen = held | ~held.any(axis=0)
-    logits = np.einsum("tn,tnk->nk", unseen / unseen.sum(axis=0), np.stack([output["logits"] for output in outputs]))
-    known = labels >= 0
-    probabilities = fit_scaling(logits[known], np.eye(logits.shape[1])[labels[known]])[0].probabilities(logits)
-    return torch.from_numpy(probabilities).float(), mean_auc(labels[known], probabilities[known])
+    logits = np.stack([output["logits"] for output in outputs])
+    pace = settings.pace and settings.control != "untrained"
+    return judge([sample.features for sample in samples], labels, held, logits, pace=pace)
 
 
 def _leads(run: Run, samples: list[Sample]) -> np.ndarray:

@@ -31,8 +31,8 @@ def _verdict(study: Study, gains: dict[str, Any]) -> tuple[bool, str]:
         return False, "Series played no part: too few labelled patients have one."
     if not gains:
         return False, (
-            "Series didn't help on this cohort: in no fold did they tell the label better than the first image, "
-            "so they were left out."
+            "Series didn't help on this cohort: in no fold did they tell the label clearly better than the first "
+            "image, so they were left out."
         )
     gain, over_control = gains["without_series"], gains.get("control")
     change = f"they changed the {metric} by {with_interval(gain, signed=True)}"
@@ -44,5 +44,5 @@ def _verdict(study: Study, gains: dict[str, Any]) -> tuple[bool, str]:
         return False, f"This run is a control, so series can't be credited: {change}."
     control = f"{with_interval(over_control, signed=True)} against a control that knows nothing of later visits"
     if over_control["low"] <= 0:
-        return False, f"Series can't be credited on this cohort: {change}, but only by {control}."
+        return False, f"Series didn't help measurably on this cohort: {change}, but only by {control}."
     return True, f"Series helped on this cohort: {change}, and by {control}."

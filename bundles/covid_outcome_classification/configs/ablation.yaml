@@ -18,7 +18,9 @@ definitions:
   preset: {}
   no_series: {recalibration: {alignment: none, distillation: 0}}
   no_pretraining: {pretraining: {epochs: 0}}
-  # The temporal network
+  short_pretraining: {pretraining: {epochs: 1}}
+  # The teacher
+  no_pace: {temporal: {pace: false}}
   tcn_mean: {temporal: {network: tcn_mean}}
   tcn_last_attention: {temporal: {network: tcn_last_attention}}
   lstm: {temporal: {network: lstm}}

@@ -14,7 +14,7 @@ default:
   encoder: {name: microsoft/resnet-18, size: [128, 224], field: 0.571, mirror: true}
   pretraining: {epochs: 0}
   temporal:
-    {width: 64, dropout: 0.3, most_visits: 8, epochs: 12, patience: 4, batch_size: 16, learning_rate: 0.001, weight_decay: 0.1}
+    {width: 64, dropout: 0.3, most_visits: 8, pace: true, epochs: 6, batch_size: 16, learning_rate: 0.001, weight_decay: 0.1}
   recalibration:
     {hidden: 0, trainable_blocks: 4, epochs: 7, batch_size: 16, learning_rate: 0.0004, augmentation: 0.7, weight_decay: 0.05, warmup: 0.05, cosine: true, averaging: 0.995, ordinal: 0.1, distillation: 0.3}
 
