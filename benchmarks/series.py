@@ -1,6 +1,6 @@
 """Whether series teach the first film, on phantom cohorts whose process is known. The figures are in docs/series.md.
 
-    python benchmarks/series.py WORK [--parts headroom gain noise arms] [--seeds 6 7 8 9 10]
+    python benchmarks/series.py WORK [--parts headroom arms noise] [--seeds 6 7 8 9 10]
 
 Each seed draws its own cohort: few labelled patients, more with series and no label, and a test split of first films.
 The method is the chest bundle's default preset at half the resolution. Seeds 0 to 5 are for making choices.
@@ -28,7 +28,6 @@ HALF = {
     "temporal#zone_size": 64,
     "temporal#history": False,
 }
-CONTROLS = ("mmd_zeros", "untrained", "shuffled", "one_visit")
 
 
 def cohort(work: Path, name: str, train: Phantom) -> Path:
@@ -63,10 +62,6 @@ def headroom(work: Path, seed: int) -> dict[str, Any]:
     return {name: aucs(manifest, "no_series")["no_series"] for name, manifest in cohorts.items()}
 
 
-def gain(work: Path, seed: int) -> dict[str, Any]:
-    return aucs(cohort(work, "series", replace(COHORT, seed=seed)), "preset", "mmd", *CONTROLS)
-
-
 def arms(work: Path, seed: int) -> dict[str, Any]:
     return aucs(cohort(work, "series", replace(COHORT, seed=seed)), "all")
 
@@ -77,10 +72,10 @@ def noise(work: Path, seed: int) -> dict[str, Any]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (headroom, gain, noise, arms)}
+    parts = {part.__name__: part for part in (headroom, arms, noise)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=["headroom", "gain", "noise"])
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seeds", nargs="+", type=int, default=range(6, 11))
     options = parser.parse_args()
     for name in options.parts:

@@ -27,8 +27,10 @@ class Schedule(Settings):
     """Whether the rate then falls to zero along a cosine."""
     max_steps: PositiveInt | None = None
     """A cap on the steps of all epochs together. It shortens the epochs."""
+    keep_best: bool = True
+    """Keep the epoch that validates best, and not the last. With few patients that choice is itself noisy."""
     patience: PositiveInt | None = None
-    """Epochs without a better validation loss before training stops."""
+    """Epochs without a better validation loss before training stops and the best is kept."""
     averaging: float = Field(default=0.0, ge=0, lt=1)
     """The decay of a moving average of the weights, which is what gets validated and kept. Zero is off."""
     clip: PositiveFloat | None = None

@@ -43,7 +43,7 @@ class StageTrainer(Trainer):
         network: what to train. Parameters that need no gradient are left alone.
         batches: gives dictionaries, whose tensors are moved to `device`. It has a length.
         folder: takes the checkpoint and the TensorBoard log. None writes nothing.
-        validate: gives a network's validation loss. With it, the best epoch is kept and not the last.
+        validate: gives a network's validation loss. Without it, the last epoch is kept.
         randomizables: MONAI transforms to reseed.
         mixed: use 16 bits where the device gains. Networks on feature vectors are too small to.
     """
@@ -77,7 +77,9 @@ class StageTrainer(Trainer):
         self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimizer, lambda step: schedule.factor(step, steps))
         self.grad_scaler = torch.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.kept = copy.deepcopy(self.network) if schedule.averaging else self.network
-        self.best = BestEpochHandler(self.kept, validate, schedule.patience) if validate else None
+        self.best = None
+        if validate and (schedule.keep_best or schedule.patience):
+            self.best = BestEpochHandler(self.kept, validate, schedule.patience)
 
     def losses(self, batch: Batch) -> Losses:
         """The loss to minimise under ``"loss"``, and any parts of it to log."""

@@ -17,6 +17,7 @@ reference: no_series
 definitions:
   preset: {}
   no_series: {recalibration: {alignment: none, distillation: 0}}
+  no_series_stopped: {recalibration: {alignment: none, distillation: 0, cosine: false, patience: 8}}
   no_pretraining: {pretraining: {epochs: 0}}
   short_pretraining: {pretraining: {epochs: 1}}
   # The teacher

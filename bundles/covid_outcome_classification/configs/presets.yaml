@@ -18,7 +18,7 @@ default:
   temporal:
     {width: 64, dropout: 0.3, most_visits: 8, pace: true, epochs: 6, batch_size: 16, learning_rate: 0.001, weight_decay: 0.1}
   recalibration:
-    {trainable_blocks: 0, hidden: 0, epochs: 30, patience: 8, batch_size: 64, optimizer: sgd, learning_rate: 0.006, weight_decay: 0.1, distillation: 2, gate: true}
+    {trainable_blocks: 0, hidden: 0, epochs: 30, cosine: true, keep_best: false, batch_size: 64, optimizer: sgd, learning_rate: 0.006, weight_decay: 0.1, distillation: 2, gate: true}
 
 # Konwer et al. They give no epochs for SiT and no schedule for recalibration. It needs a GPU.
 paper:
