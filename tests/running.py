@@ -30,14 +30,20 @@ def command(bundle, config, **options):
     return [sys.executable, "-m", "monai.bundle", "run", *(f"--{name}={value}" for name, value in options.items())]
 
 
-def begin(bundle, **options):
-    """A run that has read its cohort and trained nothing."""
+def configured(bundle, **options):
+    """A run's options and its method."""
     defaults, presets = (
         yaml.safe_load((bundle / "configs" / f"{n}.yaml").read_text()) for n in ("pipeline", "presets")
     )
     defaults = {name: value for name, value in defaults.items() if name not in ("imports", "run")}
     parsed = RunOptions.parse(defaults | QUICK | {"bundle_root": bundle} | options)
-    return start_run(parsed, parsed.method(presets), torch.device(parsed.device))
+    return parsed, parsed.method(presets)
+
+
+def begin(bundle, **options):
+    """A run that has read its cohort and trained nothing."""
+    parsed, method = configured(bundle, **options)
+    return start_run(parsed, method, torch.device(parsed.device))
 
 
 def free_port():

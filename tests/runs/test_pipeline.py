@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from running import CHEST, KNEE, QUICK, TEXT, begin, edited, metrics, predictions, probabilities, run_config
+from running import CHEST, KNEE, QUICK, TEXT, begin, configured, edited, metrics, predictions, probabilities, run_config
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from monai_temporal.workflows.flow import cohort_notes, scored_rows
@@ -185,3 +185,10 @@ def test_mentors_change_what_a_model_learns(knee_run, knee_manifest, tmp_path):
     assert (alone / "models" / "model.pt").read_bytes() != (led / "models" / "model.pt").read_bytes()
     assert "never saw the scored patients" in (led / "docs" / "README.md").read_text()
     assert str(knee_run) not in (led / "docs" / "settings.json").read_text()
+
+
+@pytest.mark.parametrize(("asked", "epochs"), [({}, 1), ({"epochs": 0}, 0), ({"epochs": 3}, 3)])
+def test_a_table_for_pretraining_switches_it_on_unless_told_otherwise(asked, epochs):
+    options = {"manifest": "m.csv", "output_dir": "run", "preset": "default", "pretraining": asked}
+    assert configured(CHEST, pretrain_manifest="more.csv", **options)[1].pretraining.epochs == epochs
+    assert configured(CHEST, **options)[1].pretraining.epochs == asked.get("epochs", 0)
