@@ -54,7 +54,7 @@ def partition(stratum: pd.Series, parts: int, seed: int) -> tuple[Patients, ...]
 
 def smallest_class(rows: pd.DataFrame, classes: int, target: str, *, among: str = "") -> int:
     """The patients in the smallest class of the labelled `rows`. Too few are refused."""
-    counts = rows.groupby("label")["patient"].nunique().reindex(range(classes), fill_value=0)
+    counts = _class_counts(rows, classes)
     if counts.min() >= FEWEST:
         return int(counts.min())
     found = ", ".join(f"{count} with {label}" for label, count in counts.items())
@@ -91,7 +91,13 @@ def make_plan(
         small = fewest < ENOUGH
         only = fold(scored, train, held[scored], small)
         if held["val"] and (score == "val" or held["test"]) and not small:
-            only = Fold(scored, train, (side["val"],), held[scored])
+            if _class_counts(labelled[labelled["patient"].isin(held["val"])], classes).min() >= FEWEST:
+                only = Fold(scored, train, (side["val"],), held[scored])
+            else:
+                notes.append(
+                    f"The val split has fewer than {FEWEST} patients in a class, so the model was stopped and "
+                    "calibrated on held-out parts of the train split."
+                )
         if only.test & frozenset().union(*only.validation):
             notes.append(
                 "The val split is scored, and it also stopped and calibrated the model: the figures flatter it."
@@ -110,6 +116,10 @@ def make_plan(
     parts = partition(stratum[stratum.index.isin(everybody) & (stratum >= 0)], count, seed)
     outer = tuple(fold(str(number), everybody - part, part, small) for number, part in enumerate(parts))
     return Plan(outer, fold("final", everybody, frozenset(), small), small, (*notes, *_small_note(fewest)))
+
+
+def _class_counts(rows: pd.DataFrame, classes: int) -> pd.Series:
+    return rows.groupby("label")["patient"].nunique().reindex(range(classes), fill_value=0)
 
 
 def _small_note(fewest: int) -> list[str]:

@@ -41,8 +41,8 @@ class RecalibrationTrainer(StageTrainer):
     """Trains a :class:`Student`.
 
     Batches hold `inputs`, which are uint8 films (B, 1, S, S) or features (B, C), whether each film is to be
-    `augmented`, and the `labels`, `teacher` and transposed `trains` of :class:`RecalibrationLoss`. Under ``torchrun``
-    the loss sees every rank's samples.
+    `augmented`, and the `labels`, `teacher` and `trains` of :class:`RecalibrationLoss`, with the batch's axis first.
+    Under ``torchrun`` the loss sees every rank's samples.
 
     Args:
         mentors: gives probabilities for the augmented films. The cross-entropy with them is added to the loss.
@@ -80,7 +80,7 @@ class RecalibrationTrainer(StageTrainer):
         own = self.forward(inputs)
         outputs = (whole_batch(output.float().transpose(0, 1)).transpose(0, 1) for output in own)
         labels, teacher, trains = (whole_batch(batch[name]) for name in ("labels", "teacher", "trains"))
-        losses = self.loss(*outputs, labels=labels, teacher=teacher, trains=trains.T)
+        losses = self.loss(*outputs, labels=labels, teacher=teacher.transpose(0, 1), trains=trains.T)
         if self.mentors is None:
             return losses
         with autocast(self.state.device, self.dtype):

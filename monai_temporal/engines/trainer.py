@@ -26,7 +26,7 @@ from monai_temporal.handlers.best import BestEpochHandler
 from monai_temporal.handlers.progress import ProgressHandler
 from monai_temporal.handlers.resume import ResumeHandler
 from monai_temporal.utils.errors import InputError
-from monai_temporal.utils.hardware import autocast, fast_dtype, to_device
+from monai_temporal.utils.hardware import autocast, fast_dtype, suggesting_smaller_batch, to_device
 from monai_temporal.utils.ranks import is_writer
 
 logger = logging.getLogger(__name__)
@@ -103,12 +103,8 @@ class StageTrainer(Trainer):
             if not finished:
                 if self.state.epoch:
                     logger.info("%s: going on after epoch %d", self.name, self.state.epoch)
-                super().run()
-        except torch.OutOfMemoryError:
-            size = self.schedule.batch_size
-            raise InputError(
-                f"{self.name}: the GPU ran out of memory with a batch_size of {size}. Try {max(size // 2, 1)}."
-            ) from None
+                with suggesting_smaller_batch(self.name, self.schedule.batch_size):
+                    super().run()
         finally:
             if writer:
                 writer.close()

@@ -80,7 +80,7 @@ class RecalibrationLoss(nn.Module):
             logits: (members, B, classes).
             taught: (members, B, the teacher's classes): the logits that follow the teacher.
             labels: (B,), -1 where unknown.
-            teacher: (B, the teacher's classes) probabilities, all zero where there are none.
+            teacher: (members, B, the teacher's classes) probabilities, all zero where there are none.
             trains: (members, B), False where a member holds the sample out.
         """
         known, count = trains & (labels >= 0), trains.sum().clamp(min=1)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -31,6 +33,16 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+
+
+@contextmanager
+def suggesting_smaller_batch(task: str, size: int) -> Iterator[None]:
+    """Turn a GPU's lack of memory into a message."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        advice = f"Try {size // 2}." if size > 1 else "Try --device cpu."
+        raise InputError(f"{task}: the GPU ran out of memory with a batch_size of {size}. {advice}") from None
 
 
 def to_device(batch: dict[str, Any], device: torch.device) -> dict[str, Any]:

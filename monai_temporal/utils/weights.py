@@ -23,11 +23,12 @@ def save_tensors(content: Mapping[str, Any], path: StrPath) -> None:
         partial.write_bytes(buffer.getbuffer())
 
 
-def load_tensors(path: StrPath) -> dict[str, Any]:
+def load_tensors(path: StrPath, *, mapped: bool = False) -> dict[str, Any]:
+    """`mapped` leaves the tensors in the file, for what grows with the cohort."""
     if not Path(path).is_file():
         raise InputError(f"{path}: no such weights file")
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, KeyError, IndexError, ValueError):
         raise InputError(f"{path}: damaged, or not a PyTorch file of tensors alone") from None
     if not isinstance(content, dict):

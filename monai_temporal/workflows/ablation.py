@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from monai_temporal.metrics.scores import Predictions, scores
 from monai_temporal.utils.errors import InputError, exit_on_input_error, suggestion
 from monai_temporal.utils.files import digest, write_json, write_text
 from monai_temporal.utils.ranks import is_writer
-from monai_temporal.workflows.cross_validation import cross_validate, fit_fold, held_out, validated
+from monai_temporal.workflows.cross_validation import fit_fold, held_out, score_fold, validated
 from monai_temporal.workflows.evaluation import run_settings, versions
 from monai_temporal.workflows.flow import cohort_notes
 from monai_temporal.workflows.intake import start_run
@@ -44,11 +44,19 @@ class AblationOptions(RunOptions):
 
     def chosen(self) -> dict[str, dict[str, dict[str, Any]]]:
         """Each arm's changes to the preset, the reference first."""
-        names = [self.reference, *(self.definitions if self.arms == ("all",) else self.arms)]
+        possible = [name for name in self.definitions if not (self.temporal_target and name == "conditional_mmd")]
+        names = [self.reference, *(possible if self.arms == ("all",) else self.arms)]
         for name in names:
             if name not in self.definitions:
                 raise InputError(f"unknown arm {name}. {suggestion(name, self.definitions)}")
         return {name: self.definitions[name] for name in names}
+
+
+class _Arm(NamedTuple):
+    repeats: list[Predictions]
+    """For each seed."""
+    taught: list[bool]
+    """Whether series shaped the model, in each fold of each seed."""
 
 
 def main() -> None:
@@ -65,7 +73,7 @@ def run_ablation(options: AblationOptions, method: Method) -> dict[str, Any]:
     with locked(options.output_dir):
         results = Results(options.output_dir, RESULTS, "ablation_run.json")
         with started(options, method) as run:
-            key = digest(identity(run, "ablation"), arms, options.seeds, options.blind)
+            key = digest(identity(run, "ablation"), arms, options.reference, options.seeds, options.blind)
             found = {name: _predict(run, name, changes, options) for name, changes in arms.items()}
         content = _compare(run, options, found)
         if is_writer() and not results.finished(key):
@@ -82,29 +90,32 @@ def run_ablation(options: AblationOptions, method: Method) -> dict[str, Any]:
     return content
 
 
-def _predict(run: Run, name: str, changes: dict[str, Any], options: AblationOptions) -> list[Predictions]:
-    """An arm's predictions for each seed."""
-    method, found = run.method.changed(**changes), []
+def _predict(run: Run, name: str, changes: dict[str, Any], options: AblationOptions) -> _Arm:
+    method, found = run.method.changed(**changes), _Arm([], [])
     arm = start_run(options, method, run.device) if "preparation" in changes else run.using(method)
     for seeded in (replace(arm, seed=seed) for seed in options.seeds):
         if is_writer():
             logger.info("Arm %s, seed %d", name, seeded.seed)
+        models = [fit_fold(seeded, fold) for fold in seeded.plan.folds]
+        found.taught.extend(model.taught for model in models)
         if not options.blind:
-            found.append(held_out(seeded, cross_validate(seeded)))
-        elif predictions := validated(seeded, [fit_fold(seeded, fold) for fold in seeded.plan.folds]):
-            found.append(predictions)
+            found.repeats.append(held_out(seeded, [score_fold(seeded, model) for model in models]))
+        elif predictions := validated(seeded, models):
+            found.repeats.append(predictions)
         else:
             raise InputError("--blind needs validation patients, and this cohort is too small to hold any out")
     return found
 
 
-def _compare(run: Run, options: AblationOptions, found: dict[str, list[Predictions]]) -> dict[str, Any]:
-    reference, arms = found[options.reference], {}
-    for name, repeats in found.items():
+def _compare(run: Run, options: AblationOptions, found: dict[str, _Arm]) -> dict[str, Any]:
+    reference, arms = found[options.reference].repeats, {}
+    for name, (repeats, taught) in found.items():
         if not all(np.array_equal(predictions.patients, reference[0].patients) for predictions in repeats):
             raise InputError(f"the arm {name} can't be paired with {options.reference}: they score different images")
         arms[name] = {
             "changes": options.definitions[name],
+            "folds": len(taught),
+            "folds_with_series": sum(taught),
             "metrics": mean_estimate(repeats),
             "difference": mean_estimate(repeats, reference),
             "each_seed": [np.nan_to_num(scores(predictions)[options.metric]).item() for predictions in repeats],
@@ -114,9 +125,9 @@ def _compare(run: Run, options: AblationOptions, found: dict[str, list[Predictio
     return {"format_version": FORMAT_VERSION, "metric": options.metric, **about, "arms": arms, **context}
 
 
-def _prediction_tables(found: dict[str, list[Predictions]], seeds: Iterable[int]) -> Iterable[pd.DataFrame]:
-    for name, repeats in found.items():
-        for seed, p in zip(seeds, repeats, strict=True):
+def _prediction_tables(found: dict[str, _Arm], seeds: Iterable[int]) -> Iterable[pd.DataFrame]:
+    for name, arm in found.items():
+        for seed, p in zip(seeds, arm.repeats, strict=True):
             known = {"arm": name, "seed": seed, "patient_id": p.patients, "label": p.labels, "prediction": p.decisions}
             yield pd.DataFrame(known).join(pd.DataFrame(p.probabilities).add_prefix("p_"))
 

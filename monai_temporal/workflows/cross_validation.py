@@ -76,9 +76,11 @@ def fit_final(run: Run, scores: list[FoldScores]) -> tuple[FoldModel, Calibratio
     After cross-validation it is refitted on all patients and calibrated on the out-of-fold predictions. A single
     network can only train on all of them by holding none out, so it takes the folds' median number of epochs.
     """
-    plan, method = run.plan, run.method
-    if plan.final in plan.folds:
+    if run.plan.final in run.plan.folds:
         return scores[0].model, scores[0].model.fitted.calibration
+    if not any(fold.model.taught for fold in scores):  # the bundle holds no method that no fold scored
+        run = run.using(run.method.without_series())
+    plan, method = run.plan, run.method
     fold, ensemble = plan.final, method.recalibration.trainable_blocks == 0 and method.text.form == "none"
     if not ensemble:
         epochs = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -48,7 +49,7 @@ def snapshot_features(run: Run, encoder: Backbone, finish: FinishFilm) -> Fetch:
 
     recipe = [encoder.key, encoder.spec["grid"], finish.settings, mirror]
     features = _in_parts(run, "film-features", recipe, rows.tolist(), compute)["features"]
-    return lambda wanted: features[np.searchsorted(rows, wanted)]
+    return lambda wanted: torch.cat([features[index] for index in np.searchsorted(rows, wanted)])
 
 
 def zone_features(run: Run, fold: Fold) -> ZoneFeatures:
@@ -72,28 +73,28 @@ def zone_features(run: Run, fold: Fold) -> ZoneFeatures:
 
     recipe = [encoder.key, finish.settings, settings.registration]
     found = _in_parts(run, "zone-features", recipe, series, compute)
-    each = list(found["features"].split([len(rows) for rows in series]))
-    return ZoneFeatures(each, np.concatenate(series)[found["failed"].numpy()], digest(recipe))
+    return ZoneFeatures(found["features"], np.concatenate(series)[torch.cat(found["failed"]).numpy()], digest(recipe))
 
 
 def _in_parts(
     run: Run, name: str, recipe: Any, items: Sequence[Any], compute: Callable[..., dict[str, torch.Tensor]]
-) -> dict[str, torch.Tensor]:
-    """`compute` over `items`, which are rows or arrays of rows, joined along the first axis."""
+) -> dict[str, list[torch.Tensor]]:
+    """`compute`'s outputs for each of `items`, which are rows or arrays of rows. They stay in mapped files."""
 
     @torch.no_grad()
     def make(part: list[Any], tick: Callable[[int], Any], folder: Path) -> None:
         save_tensors(compute(part, tick), folder / "features.pt")
 
-    def gather() -> dict[str, torch.Tensor]:
-        parts = []
+    def gather() -> dict[str, list[torch.Tensor]]:
+        found: dict[str, list[torch.Tensor]] = defaultdict(list)
         with progress_bar(name.replace("-", " "), len(rows)) as bar:
             for part in chunks(items, _PART):
-                inputs = [recipe, run.films(np.hstack(part)), [np.size(item) for item in part]]
-                parts.append(
-                    load_tensors(run.stages.run(name, inputs, partial(make, part, bar.update)) / "features.pt")
-                )
-        return {key: torch.cat([part[key] for part in parts]) for key in parts[0]}
+                sizes = [np.size(item) for item in part]
+                inputs = [recipe, run.films(np.hstack(part)), sizes]
+                folder = run.stages.run(name, inputs, partial(make, part, bar.update))
+                for key, values in load_tensors(folder / "features.pt", mapped=True).items():
+                    found[key] += values.split(sizes)
+        return found
 
     rows = np.hstack(items)
     return run.remember(name, [recipe, run.films(rows)], gather)

@@ -18,6 +18,7 @@ from monai_temporal.handlers.progress import progress_bar
 from monai_temporal.transforms.prepare import Prepared, PrepareFilm, View
 from monai_temporal.utils.errors import InputError, UnusableImageError
 from monai_temporal.utils.files import StrPath, atomic_path
+from monai_temporal.utils.hardware import suggesting_smaller_batch
 from monai_temporal.utils.parallel import chunks, ordered_map
 from monai_temporal.utils.settings import as_switch
 from monai_temporal.visualize.overlay import colour_overlay, heat_on_film
@@ -120,7 +121,8 @@ class BatchPredictor:
         with locked(self.output), progress_bar("predicting", count) as bar:
             keep_earlier(self.output, RESULTS)
             for batch in chunks(enumerate(ordered_map(self.dataset.__getitem__, range(count))), self.batch_size):
-                parts.append(self._predict(batch))
+                with suggesting_smaller_batch("predicting", self.batch_size):
+                    parts.append(self._predict(batch))
                 bar.update(len(batch))
             table = pd.concat(parts, ignore_index=True).astype({"prediction": "Int64"})
             if self.history:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 from scipy.stats import chi2
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.linear_model import Ridge
 
 from monai_temporal.metrics.scores import mean_auc
 from monai_temporal.networks.standardise import Standardise
@@ -28,30 +28,33 @@ class Judgement(NamedTuple):
     """(N, classes)"""
     auc: float
     p_value: float
-    """Of a likelihood-ratio test that the later visits add nothing to the first."""
+    """Of a likelihood-ratio test that the whole series add nothing to the linear reading of their first visits."""
 
 
-def judge(
-    series: Sequence[torch.Tensor], labels: np.ndarray, held: np.ndarray, logits: np.ndarray, *, pace: bool
-) -> Judgement:
-    """Judge N series, each (T, zones, C). No opinion on a series was fitted to that series' own label.
+class Panel:
+    """Judges N series, each (T, zones, C). No opinion on a series was fitted to that series' own label."""
 
-    Args:
-        labels: (N,), -1 where unknown.
-        held: (networks, N), True where a network was kept from a labelled series.
-        logits: (networks, N, classes).
-    """
-    unseen = held | ~held.any(axis=0)
-    shares, known, classes = unseen / unseen.sum(axis=0), labels >= 0, logits.shape[2]
-    firsts = _standardised(np.stack([_visits(features[:1])[0] for features in series]))
-    probes = np.stack([_probe(firsts, np.where(part, -1, labels), classes) for part in held])
-    first, whole = (np.einsum("tn,tnk->nk", shares, np.diff(scores)) for scores in (probes, logits))
-    opinions = np.column_stack([first, whole, paces(series)] if pace else [first, whole])
-    alone, together = (_weighed(columns, labels, classes) for columns in (first, opinions))
-    gain = np.log(together[known, labels[known]] / alone[known, labels[known]]).sum()
-    freedom = (opinions.shape[1] - first.shape[1]) * (classes - 1)
-    auc = mean_auc(labels[known], together[known])
-    return Judgement(torch.from_numpy(together).float(), auc, float(chi2.sf(2 * gain, freedom)))
+    def __init__(self, series: Sequence[torch.Tensor], *, pace: bool) -> None:
+        firsts = np.stack([_visits(features[:1])[0] for features in series])
+        self.firsts = _fitted(firsts)(torch.from_numpy(firsts)).numpy()
+        self.paces = paces(series) if pace else np.zeros(len(series))
+
+    def judge(self, labels: np.ndarray, held: np.ndarray, logits: np.ndarray) -> Judgement:
+        """Weigh the opinions on `labels` (N,), which are -1 where unknown.
+
+        Args:
+            held: (networks, N), True where a network was kept from a series' label.
+            logits: (networks, N, classes).
+        """
+        unseen = held | ~held.any(axis=0)
+        shares, known, classes = unseen / unseen.sum(axis=0), labels >= 0, logits.shape[2]
+        probes = np.stack([_probe(self.firsts, np.where(part, -1, labels), classes) for part in held])
+        first, whole = (np.einsum("tn,tnk->nk", shares, scores) for scores in (probes, logits))
+        signed = [np.outer(self.paces, row) for row in np.eye(classes)[1:]] if self.paces.any() else []
+        alone, together = _weighed([first], [], labels), _weighed([first, whole], signed, labels)
+        gain = np.log(together[known, labels[known]] / alone[known, labels[known]]).sum()
+        auc = mean_auc(labels[known], together[known])
+        return Judgement(torch.from_numpy(together).float(), auc, float(chi2.sf(2 * gain, 1 + len(signed))))
 
 
 def paces(series: Sequence[torch.Tensor]) -> np.ndarray:
@@ -79,10 +82,26 @@ def _probe(features: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray
     return Ridge(alpha=features.shape[1]).fit(features[rows], np.eye(classes)[labels[rows]]).predict(features)
 
 
-def _weighed(opinions: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    model.fit(opinions[labels >= 0], labels[labels >= 0])
-    return model.predict_proba(opinions) @ np.eye(classes)[model.classes_]
+def _weighed(positive: list[np.ndarray], signed: list[np.ndarray], labels: np.ndarray) -> np.ndarray:
+    """Probabilities from a weighted sum of opinions, each logits (N, classes), under a standard normal prior.
+
+    Cross-fitted noise tends to predict the wrong class, so only an opinion that saw no label may count negatively.
+    """
+    opinions, classes, known = np.stack(positive + signed), positive[0].shape[1], labels >= 0
+    opinions -= opinions.mean(axis=1, keepdims=True)
+    opinions -= opinions.mean(axis=2, keepdims=True)
+    opinions /= 2 * opinions.std(axis=(1, 2), keepdims=True) + 1e-12
+    biases = np.broadcast_to(10 * np.eye(classes)[:, None], (classes, *opinions.shape[1:]))  # a wider prior
+    terms = np.concatenate([opinions, biases])
+    seen, targets = terms[:, known], np.eye(classes)[labels[known]]
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        log_p = log_softmax(np.tensordot(weights, seen, 1), axis=1)
+        return weights @ weights / 2 - (targets * log_p).sum(), weights + np.tensordot(seen, np.exp(log_p) - targets)
+
+    bounds = [(0 if index < len(positive) else None, None) for index in range(len(terms))]
+    best = minimize(objective, np.zeros(len(terms)), jac=True, method="L-BFGS-B", bounds=bounds)
+    return softmax(np.tensordot(best.x, terms, 1), axis=1)
 
 
 def _visits(features: torch.Tensor) -> np.ndarray:
@@ -94,10 +113,6 @@ def _fitted(features: np.ndarray) -> Standardise:
     standardise = Standardise(features.shape[1])
     standardise.fit(torch.from_numpy(features))
     return standardise
-
-
-def _standardised(features: np.ndarray) -> np.ndarray:
-    return _fitted(features)(torch.from_numpy(features)).numpy()
 
 
 def _some(indices: np.ndarray) -> np.ndarray:

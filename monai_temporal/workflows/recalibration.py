@@ -28,7 +28,7 @@ from monai_temporal.workflows.fitted import Fitted, Outputs, cached_scores, load
 from monai_temporal.workflows.mentors import run_mentors
 from monai_temporal.workflows.pretraining import pretrained_backbone
 from monai_temporal.workflows.run import Run
-from monai_temporal.workflows.teaching import Teaching
+from monai_temporal.workflows.teaching import Teaching, member_holds
 
 _ABOUT_SERIES = {"alignment", "weight", "distillation", "gate"}
 
@@ -45,11 +45,10 @@ class RecalibrationStage:
         self.run, self.fold, self.teaching, self.settings = run, fold, teaching, run.method.recalibration
         self.frozen = self.settings.trainable_blocks == 0
         self.encoder, self.finish = pretrained_backbone(run, fold), finishing(run, fold)
-        parts = fold.validation if self.frozen else fold.validation[:1]
-        self.holds = np.stack([run.cohort.of(part) for part in parts or [frozenset()]], axis=1)  # (rows, members)
+        self.holds = np.stack([run.cohort.of(part) for part in member_holds(run, fold)], axis=1)  # (rows, members)
         self.labels = run.labels(np.arange(len(run.cohort.rows)))
         self.teacher, self.mentors = self._teacher_targets(), run_mentors(run)
-        useful = (self.labels >= 0) | self.teacher.any(dim=1).numpy()
+        useful = (self.labels >= 0) | self.teacher.flatten(1).any(dim=1).numpy()
         self.train = np.flatnonzero(useful & run.cohort.of(fold.train) & ~self.holds.all(axis=1))
         self.held = np.flatnonzero((self.labels >= 0) & self.holds.any(axis=1))
         self.watched = (
@@ -69,7 +68,7 @@ class RecalibrationStage:
             self.encoder.key, self.encoder.spec, self.finish.settings, self.head, run.method.encoder.mirror, run.seed,
             self.settings.model_dump(exclude={"gate"} if self.teaching else _ABOUT_SERIES),
             self.teaching and self.teaching.key, run.films(rows), self.labels[rows].tolist(), self.holds[rows].tolist(),
-            self.mentors and self.mentors.key,
+            self.mentors and self.mentors.key, run.options.teacher_shares_target,
         ]  # fmt: skip
         folder = run.stages.run("recalibration", inputs, self._train, together=True)
         fit = load_fit(run, folder, self.train, self.held)
@@ -97,13 +96,12 @@ class RecalibrationStage:
         return packed_reader(self.run, self.finish, classifier_rows(self.run))
 
     def _teacher_targets(self) -> torch.Tensor:
-        """(rows, the teacher's classes), zero for a row that has no teacher."""
-        teaching, count = self.teaching, len(self.labels)
-        if teaching is None or teaching.judgement is None or not self.settings.distillation:
-            return torch.zeros(count, self.run.options.classes)
-        probabilities, led = teaching.judgement.probabilities, teaching.leads >= 0
-        targets = torch.zeros(count, probabilities.shape[1])
-        targets[teaching.leads[led]] = probabilities[torch.from_numpy(led)]
+        """(rows, members, the teacher's classes), zero for a row that has no teacher."""
+        teaching = self.teaching
+        if teaching is None or teaching.advice is None or not self.settings.distillation:
+            return torch.zeros(*self.holds.shape, self.run.options.classes)
+        targets, led = torch.zeros(*self.holds.shape, teaching.advice.shape[2]), teaching.leads >= 0
+        targets[teaching.leads[led]] = teaching.advice[torch.from_numpy(led)]
         return targets
 
     def _student(self) -> Student:
@@ -115,7 +113,7 @@ class RecalibrationStage:
         else:
             head.standardise.fit(self.inputs(self.train[:: 1 + len(self.train) // 8192]).flatten(0, 1))
         apart = self.teacher.any() and not self.run.options.teacher_shares_target
-        return Student(head, embedder, nn.Linear(self.head["width"], self.teacher.shape[1]) if apart else None)
+        return Student(head, embedder, nn.Linear(self.head["width"], self.teacher.shape[2]) if apart else None)
 
     def _loss(self) -> RecalibrationLoss:
         settings, teaching = self.settings, self.teaching
@@ -174,7 +172,8 @@ class RecalibrationStage:
         labels = self.labels[self.watched]
         targets = np.eye(self.head["classes"])[labels] * (labels >= 0)[:, None]
         if self.run.options.teacher_shares_target:
-            targets += self.settings.distillation * self.teacher[self.watched].numpy()
+            holders = self.holds[self.watched].argmax(axis=1)
+            targets += self.settings.distillation * self.teacher.numpy()[self.watched, holders]
         logits = self._held_out_logits(student, self.watched, quick=True).numpy()
         return fit_scaling(logits, targets / targets.sum(axis=1, keepdims=True))[1]
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from monai_temporal.utils.files import digest
 from monai_temporal.utils.ranks import is_writer
 from monai_temporal.utils.weights import load_tensors, save_tensors
 from monai_temporal.workflows.features import zone_features
-from monai_temporal.workflows.panel import Judgement, judge
+from monai_temporal.workflows.panel import Judgement, Panel
 from monai_temporal.workflows.run import Run
 from monai_temporal.workflows.series_training import (
     Sample,
@@ -41,38 +43,63 @@ class Teaching:
     attention: torch.Tensor
     """(N, longest), zero past each series' end."""
     judgement: Judgement | None
-    """What the cross-fitted teacher makes of each. None if only the bank is needed."""
+    """How well the cross-fitted teacher does. None, like the advice, if only the bank is needed."""
+    advice: torch.Tensor | None
+    """(N, members, classes): the teacher's probabilities for each member of the classifier."""
     unregistered: np.ndarray
     """The cohort's rows whose registration failed."""
     key: str
 
 
+class _Split(NamedTuple):
+    """The patients whom one network doesn't train on."""
+
+    judged: Patients
+    watched: Patients = frozenset()
+    """Those on whom it stops."""
+
+
+def member_holds(run: Run, fold: Fold) -> tuple[Patients, ...]:
+    """The patients on whom each member of the classifier validates. A fine-tuned encoder has one member."""
+    return fold.validation[: None if run.method.recalibration.trainable_blocks == 0 else 1] or (frozenset(),)
+
+
 def teach(run: Run, fold: Fold) -> Teaching | None:
-    """None where the method uses no series, or too few have labels."""
+    """None where the method uses no series, or too few have labels.
+
+    A member's validation labels must not reach it through its teacher, so each member has networks of its own. Two
+    members share the one that is kept from both of their parts.
+    """
     settings, control = run.method.recalibration, run.method.temporal.control
     if not settings.uses_series or not run.cohort.series:
         return None
-    zones = zone_features(run, fold)
+    zones, holds = zone_features(run, fold), member_holds(run, fold)
     everybody = (_sample(run, *pair) for pair in zip(run.cohort.series, zones.series, strict=True))
     samples = [sample for sample in everybody if sample.patient in fold.train]
     labels = np.array([sample.label for sample in samples], int)
-    patients = Counter(label for _, label in {(s.patient, s.label) for s in samples} if label >= 0)
-    if sum(count >= 2 for count in patients.values()) < 2:
-        return None
     known = pd.DataFrame({"patient": [sample.patient for sample in samples], "label": labels})[labels >= 0]
-    parts = [part for part in partition(strata(known), settings.inner_folds, run.seed + 1) if part]
-    cross_fitted = settings.distillation > 0 or settings.gate
+    visible = [known[~known["patient"].isin(hold)] for hold in holds]
+    if any((rows.groupby("label")["patient"].nunique() >= 2).sum() < 2 for rows in visible):
+        return None
     classes = max(run.options.classes, labels.max() + 1) if not run.options.temporal_target else labels.max() + 1
     if control == "untrained":
         run = run.using(run.method.changed(temporal={"epochs": 0}))
-    numbers = range(len(parts) if cross_fitted else 1)
-    folders = [_teacher(run, fold, samples, parts[n:] + parts[:n], int(classes), zones.key) for n in numbers]
-    outputs = [load_tensors(folder / "outputs.pt") for folder in folders]
-    judgement = _judgement(run, samples, parts, outputs) if cross_fitted else None
-    leads = _leads(run, samples)
-    key = digest([folder.name for folder in folders], control, run.method.temporal.pace, run.films(leads[leads >= 0]))
-    bank, attention = outputs[0]["embeddings"], outputs[0]["attention"]
-    teaching = Teaching(leads, labels, bank, attention, judgement, zones.unregistered, key)
+    cross_fitted = settings.distillation > 0 or settings.gate
+    members = [[_Split(holds[0])]]
+    if cross_fitted:
+        members = [_splits(run, fold, rows, hold) for rows, hold in zip(visible, holds, strict=True)]
+    folders = {s: _teacher(run, fold, samples, s, int(classes), zones.key) for s in dict.fromkeys(chain(*members))}
+    outputs = {split: load_tensors(folder / "outputs.pt", mapped=True) for split, folder in folders.items()}
+    leads, names = _leads(run, samples), [[folders[split].name for split in own] for own in members]
+    pace = run.method.temporal.pace and control != "untrained"
+    judgement, advice = None, None
+    if cross_fitted:
+        judging = partial(_judgements, samples, holds, members, outputs, pace=pace)
+        judgement, advice = run.remember("judgements", [names, pace], judging)
+    key, first = digest(names, control, pace, run.films(leads[leads >= 0])), outputs[members[0][0]]
+    teaching = Teaching(
+        leads, labels, first["embeddings"], first["attention"], judgement, advice, zones.unregistered, key
+    )
     return _controlled(teaching, control, run.seed)
 
 
@@ -86,35 +113,54 @@ def _sample(run: Run, rows: np.ndarray, features: torch.Tensor) -> Sample:
     return sample.only(slice(1 if run.method.temporal.control == "one_visit" else max(seen, 1)))
 
 
-def _teacher(run: Run, fold: Fold, samples: list[Sample], parts: list[Patients], classes: int, recipe: str) -> Path:
-    """The folder with the outputs, on all `samples`, of a network that was kept from the first of the `parts`.
+def _splits(run: Run, fold: Fold, known: pd.DataFrame, hold: Patients) -> list[_Split]:
+    """A network for each part of the `known` labels, to judge that part for the member that validates on `hold`.
 
-    Stopping on the patients whom it judges would flatter it, so a network with patience stops on the next part.
+    Stopping on the patients whom it judges would flatter a network, so one with patience stops on the next part.
     """
-    spec, stops = series_spec(run, samples[0], classes), run.method.temporal.patience and fold.validation and parts[2:]
-    watched = parts[1] if stops else frozenset()
-    kept_from = parts[0] | watched
+    patients = frozenset(known["patient"])
+    parts = [part for part in fold.validation if part & patients]
+    if len(parts) < 2:
+        parts = [part for part in partition(strata(known), run.method.recalibration.inner_folds, run.seed + 1) if part]
+    if not (run.method.temporal.patience and fold.validation and len(parts) > 2):
+        return [_Split(hold | part) for part in parts]
+    return [_Split(hold | part, after) for part, after in zip(parts, parts[1:] + parts[:1], strict=True)]
+
+
+def _teacher(run: Run, fold: Fold, samples: list[Sample], split: _Split, classes: int, recipe: str) -> Path:
+    """The folder with a network's outputs on all `samples`."""
+    spec, kept_from = series_spec(run, samples[0], classes), split.judged | split.watched
 
     def make(folder: Path) -> None:
         train = [sample for sample in samples if sample.label >= 0 and sample.patient not in kept_from]
-        validation = [sample for sample in samples if sample.label >= 0 and sample.patient in watched]
+        validation = [sample for sample in samples if sample.label >= 0 and sample.patient in split.watched]
         network = train_series(run, spec, train, validation, name=run.title("temporal", fold), folder=folder)
         if is_writer():
             save_tensors(series_outputs(run, network, samples), folder / "outputs.pt")
 
-    roles = [(sample.patient in kept_from, sample.patient in watched) for sample in samples]
+    roles = [(sample.patient in kept_from, sample.patient in split.watched) for sample in samples]
     inputs = [recipe, spec, training_key(run), samples_key(run, samples), roles]
     return run.stages.run("temporal", inputs, make, together=True)
 
 
-def _judgement(
-    run: Run, samples: list[Sample], parts: list[Patients], outputs: list[dict[str, torch.Tensor]]
-) -> Judgement:
-    settings, labels = run.method.temporal, np.array([sample.label for sample in samples])
-    held = np.array([[sample.patient in part for sample in samples] for part in parts])
-    logits = np.stack([output["logits"] for output in outputs])
-    pace = settings.pace and settings.control != "untrained"
-    return judge([sample.features for sample in samples], labels, held, logits, pace=pace)
+def _judgements(
+    samples: list[Sample],
+    holds: tuple[Patients, ...],
+    members: list[list[_Split]],
+    outputs: dict[_Split, dict[str, torch.Tensor]],
+    *,
+    pace: bool,
+) -> tuple[Judgement, torch.Tensor]:
+    """The judgement of all networks together, and each member's advice."""
+    panel = Panel([sample.features for sample in samples], pace=pace)
+
+    def judge(splits: list[_Split], hidden: Patients) -> Judgement:
+        labels = np.array([-1 if sample.patient in hidden else sample.label for sample in samples])
+        held = np.array([[s.label >= 0 and s.patient in split.judged for s in samples] for split in splits])
+        return panel.judge(labels, held, np.stack([outputs[split]["logits"] for split in splits]))
+
+    advice = [judge(own, hold).probabilities for own, hold in zip(members, holds, strict=True)]
+    return judge(list(outputs), frozenset()), torch.stack(advice, dim=1)
 
 
 def _leads(run: Run, samples: list[Sample]) -> np.ndarray:

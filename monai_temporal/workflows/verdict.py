@@ -28,7 +28,8 @@ def _verdict(study: Study, gains: dict[str, Any]) -> tuple[bool, str]:
     if not run.method.recalibration.uses_series:
         return False, "Series played no part: these settings don't use them."
     if not any(fold.model.teaching for fold in study.scores):
-        return False, "Series played no part: too few labelled patients have one."
+        lack = "labelled patients have one" if run.options.per_patient else "knees have a grade at a later visit"
+        return False, f"Series played no part: too few {lack}."
     if not gains:
         return False, (
             "Series didn't help on this cohort: in no fold did they tell the label clearly better than the first "

@@ -25,7 +25,7 @@ def gradients():
     batch = {
         "inputs": torch.randn(8, 6),
         "labels": torch.tensor([0, 1, 1, -1, 0, 0, 1, 0]),
-        "teacher": torch.rand(8, 2).softmax(dim=1),
+        "teacher": torch.rand(8, 2, 2).softmax(dim=2),
         "trains": torch.rand(8, 2) < 0.8,
         "views": torch.rand(8, 2, 1, 16, 16),
         "patient": torch.tensor([0, 1, 2, 3, 0, 4, 5, 6]),

@@ -34,8 +34,11 @@ def ablation(chest_run, chest_manifest, tmp_path_factory):
 def test_arms_share_the_pipelines_folds_and_stages(ablation, chest_run):
     (folder, arms), found = ablation, metrics(chest_run)
     assert arms["preset"]["difference"]["auc"] == found["series"]["without_series"]["gain"]["auc"]
-    for stage in ("pretraining", "film-features", "zone-features", "temporal"):
+    for stage in ("pretraining", "film-features", "zone-features"):
         assert len(list(folder.glob(f"work/stages/{stage}-*"))) == len(list(chest_run.glob(f"work/stages/{stage}-*")))
+    added = len(list(folder.glob("work/stages/temporal-*"))) - len(list(chest_run.glob("work/stages/temporal-*")))
+    assert added == 2  # one bank for each fold serves every alignment
+    assert [arms[name]["folds_with_series"] for name in ("preset", "no_series")] == [2, 0]
     each = pd.read_csv(folder / "ablation_predictions.csv").query("arm == 'preset'")
     np.testing.assert_allclose(each["p_1"], predictions(chest_run)["p_1"], atol=1e-6)
     assert all(name in (folder / "ablation.html").read_text() for name in ARMS)
@@ -73,6 +76,14 @@ def test_a_blind_ablation_scores_validation_patients_over_several_seeds(chest_ru
     arm = json.loads((tmp_path / "ablation.json").read_text())["arms"]["no_series"]
     assert arm["metrics"]["auc"]["value"] == pytest.approx(np.mean(arm["each_seed"]))
     assert arm["each_seed"][0] != metrics(chest_run)["series"]["without_series"]["metrics"]["auc"]["value"]
+
+
+def test_another_reference_replaces_the_table(chest_run, chest_manifest, tmp_path):
+    shutil.copytree(chest_run / "work", tmp_path / "work")
+    for reference in ("no_series", "preset"):
+        options = {"arms": "preset,no_series", "reference": reference, **QUICK}
+        run_config(CHEST, "ablation.yaml", manifest=chest_manifest, output_dir=tmp_path, **options)
+        assert json.loads((tmp_path / "ablation.json").read_text())["reference"] == reference
 
 
 def test_a_mistyped_arm_is_refused(chest_manifest, tmp_path):

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from running import CHEST, QUICK, begin, metrics, run_config
+from running import CHEST, QUICK, begin, edited, metrics, run_config
 
 from monai_temporal.data import Phantom
-from monai_temporal.workflows import teaching
-from monai_temporal.workflows.cross_validation import fit_fold
+from monai_temporal.workflows.cross_validation import cross_validate, fit_final, fit_fold
 from monai_temporal.workflows.recalibration import RecalibrationStage
+from monai_temporal.workflows.teaching import teach
 
 GATED = {"gate": True}
 
@@ -24,26 +24,30 @@ def test_series_that_show_the_progression_pass_the_gate(tmp_path):
     assert fit_fold(run, run.plan.final).taught
 
 
-@pytest.mark.parametrize("patience", [None, 2])
-def test_a_teacher_neither_trains_nor_stops_on_the_patients_whom_it_judges(
-    patience, chest_manifest, tmp_path, monkeypatch
+@pytest.mark.parametrize(("patience", "inner_folds"), [(None, 2), (None, 3), (1, 4)])
+def test_a_members_validation_labels_never_reach_it_through_its_teacher(
+    patience, inner_folds, chest_manifest, tmp_path
 ):
-    seen, judged, train, judge = [], [], teaching.train_series, teaching._judgement
+    options = {"temporal": {"patience": patience, "epochs": 2}, "recalibration": {"inner_folds": inner_folds}}
+    run = begin(CHEST, manifest=chest_manifest, output_dir=tmp_path, **options)
+    fold = run.plan.folds[0]
 
-    def training(run, spec, samples, validation, **options):
-        seen.append({sample.patient for sample in [*samples, *validation]})
-        assert bool(validation) == bool(patience)
-        return train(run, spec, samples, validation, **options)
+    def unlabel_one(table):
+        return table.assign(ventilation=table["ventilation"].mask(table["patient_id"] == min(fold.validation[0])))
 
-    def judging(run, samples, parts, outputs):
-        judged.extend(parts)
-        return judge(run, samples, parts, outputs)
+    other = begin(
+        CHEST, manifest=edited(chest_manifest, unlabel_one, tmp_path / "m.csv"), output_dir=tmp_path, **options
+    )
+    other.__dict__["plan"] = run.plan
+    before, after = (teach(each, fold).advice for each in (run, other))
+    np.testing.assert_allclose(before[:, 0], after[:, 0], atol=1e-5)
+    assert not np.allclose(before[:, 1], after[:, 1], atol=1e-3)
 
-    monkeypatch.setattr(teaching, "train_series", training)
-    monkeypatch.setattr(teaching, "_judgement", judging)
-    run = begin(CHEST, manifest=chest_manifest, output_dir=tmp_path, temporal={"patience": patience, "epochs": 1})
-    teaching.teach(run, run.plan.final)
-    assert len(judged) == 3 and all(part and not part & own for part, own in zip(judged, seen, strict=True))
+
+def test_the_bundle_uses_no_series_if_no_fold_did(chest_manifest, tmp_path):
+    run = begin(CHEST, manifest=chest_manifest, output_dir=tmp_path, pretraining={"epochs": 0})
+    assert fit_fold(run, run.plan.final).taught
+    assert not fit_final(run, cross_validate(run.using(run.method.without_series())))[0].taught
 
 
 def test_the_last_epoch_is_kept_when_asked(chest_manifest, tmp_path):

@@ -94,7 +94,7 @@ def test_the_text_bundles_paper_preset_takes_training_steps_at_the_papers_sizes(
         "labels": torch.tensor([3]),
         "augmented": torch.tensor([True]),
     }
-    batch |= {"teacher": torch.zeros(1, 5), "trains": torch.tensor([[True]])}
+    batch |= {"teacher": torch.zeros(1, 1, 5), "trains": torch.tensor([[True]])}
     watched = [network.embedder.encoder.blocks[0].qkv, network.image_encoder.embed, network.text_encoder.embed]
     before, options = (
         [layer.weight.clone() for layer in watched],
