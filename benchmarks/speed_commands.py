@@ -28,7 +28,7 @@ from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.workflows.film_model import load_network
 
 KNEE, CHEST = shipped_bundle("knee_kl_classification"), shipped_bundle("covid_outcome_classification")
-ARMS = "preset,no_series,mmd,mmd_zeros,coral,kl,bhattacharyya,kernel_mmd,conditional_mmd,shuffled"
+ARMS = "preset,no_series,tcn_mean,lstm,mmd,coral,kernel_mmd,mmd_zeros,shuffled,one_visit"
 
 
 def seconds(job: Callable[..., Any], *arguments: Any, **options: Any) -> float:
@@ -54,14 +54,18 @@ def prediction_rates(folder: Path, device: torch.device, *, films: int, rounds: 
 
 
 def ablation_seconds(folder: Path, device: torch.device) -> dict[str, float]:
-    """The chest bundle's default preset on a phantom, with no pretraining and each side from an empty work folder."""
+    """The chest bundle's default preset on a phantom, each turn from an empty work folder.
+
+    Three of the nine further arms train teachers of their own. The single arm goes last as well as first, and its
+    faster turn counts, so that no download or warm-up flatters the ratio.
+    """
     manifest = Phantom(patients=60, unlabelled=70, visits=(2, 4), size=224).write(folder / "chests")
-    options = {"manifest": manifest, "device": device, "reference": "preset", "pretraining#epochs": 0}
-    sides = {"one": "preset", "ten": ARMS}
-    return {
-        name: seconds(_run, CHEST, "ablation.yaml", arms=arms, output_dir=folder / name, **options)
-        for name, arms in sides.items()
-    }
+    options = {"manifest": manifest, "device": device, "reference": "preset"}
+    before, ten, after = (
+        seconds(_run, CHEST, "ablation.yaml", arms=arms, output_dir=folder / f"ablation{turn}", **options)
+        for turn, arms in enumerate(["preset", ARMS, "preset"])
+    )
+    return {"one": min(before, after), "ten": ten}
 
 
 def start_seconds(folder: Path, *, rounds: int = 3) -> dict[str, float]:
