@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py --json speed.json
 
-Run it on an idle machine. It downloads ResNet-18 and DINOv2-small, and takes about ten minutes on two cores.
+Run it on an idle machine. It downloads ResNet-18 and DINOv2-small, and takes about twenty minutes on two cores.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from speed_commands import ablation_seconds, prediction_rates, start_seconds
+from speed_commands import KNEE, ablation_seconds, prediction_rates, start_seconds
 from speed_training import training_rates
 
 from monai_temporal.utils.hardware import fast_dtype, pick_device
@@ -30,7 +30,7 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
         found |= {f"train_vs_{side}": rates["product"] / rates[side] for side in ("bare", "stock", "stock_cached")}
         found["train_images_per_second"] = rates
     if "predict" in options.parts:
-        rates = prediction_rates(folder, device, films=200)
+        rates = prediction_rates(folder, options.bundle, device, films=200)
         found |= {"predict_vs_stock": rates["product"] / rates["stock"], "predict_films_per_second": rates}
     if "ablation" in options.parts:
         times = ablation_seconds(folder, device)
@@ -47,6 +47,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--encoder", default="microsoft/resnet-18", help="the network to train")
+    parser.add_argument("--bundle", type=Path, default=KNEE, help="the trained knee bundle to predict with")
     parser.add_argument("--batch_size", type=int, default=16)
     parser.add_argument("--steps", type=int, default=6, help="timed training steps in each turn")
     options = parser.parse_args()

@@ -37,16 +37,18 @@ def seconds(job: Callable[..., Any], *arguments: Any, **options: Any) -> float:
     return time.perf_counter() - start
 
 
-def prediction_rates(folder: Path, device: torch.device, *, films: int, rounds: int = 2) -> dict[str, float]:
-    """Films a second with the shipped knee network. The sides take turns on parts of the folder."""
+def prediction_rates(
+    folder: Path, bundle: Path, device: torch.device, *, films: int, rounds: int = 2
+) -> dict[str, float]:
+    """Films a second with a knee bundle's network. The sides take turns on parts of the folder."""
     _write_dicoms(folder / "sources")
-    network, spent = load_network(KNEE)[0], {"product": 0.0, "stock": 0.0}
+    network, spent = load_network(bundle)[0], {"product": 0.0, "stock": 0.0}
     for turn in range(rounds):
         (part := folder / f"films{turn}").mkdir()
         for number in range(films // rounds):
             shutil.copyfile(folder / "sources" / f"{number % 4}.dcm", part / f"{number}.dcm")
         options = {"dataset_dir": part, "output_dir": folder / f"out{turn}", "device": device}
-        spent["product"] += seconds(_run, KNEE, "inference.json", **options)
+        spent["product"] += seconds(_run, bundle, "inference.json", **options)
         if (folder / f"out{turn}" / "predictions.csv").read_text().count(",,,,,"):
             raise RuntimeError("the product refused some films, so its time means nothing")
         spent["stock"] += seconds(_stock_prediction, copy.deepcopy(network), part, device)

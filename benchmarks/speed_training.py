@@ -6,6 +6,7 @@ import copy
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from monai_temporal.data import Phantom
 from monai_temporal.networks import SnapshotClassifier
 from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.utils.hardware import autocast, fast_dtype
+from monai_temporal.utils.heap import keeping_freed_memory
 from monai_temporal.workflows.intake import start_run
 from monai_temporal.workflows.recalibration import RecalibrationStage
 from monai_temporal.workflows.settings import RunOptions
@@ -50,7 +52,12 @@ def training_rates(
         "stock": lambda: _stock(copy.deepcopy(network), loaders["stock"], device, steps),
         "stock_cached": lambda: _stock(copy.deepcopy(network), loaders["stock_cached"], device, steps),
     }
-    turns = [{name: batch / _step_seconds(make(), device) for name, make in sides.items()} for _ in range(rounds)]
+
+    def rate(name: str) -> float:
+        with keeping_freed_memory() if name == "bare" else nullcontext():  # as the product does for itself
+            return batch / _step_seconds(sides[name](), device)
+
+    turns = [{name: rate(name) for name in sides} for _ in range(rounds)]
     return {name: statistics.median(turn[name] for turn in turns) for name in sides}
 
 

@@ -6,6 +6,7 @@ import copy
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from monai_temporal.handlers.progress import ProgressHandler
 from monai_temporal.handlers.resume import ResumeHandler
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.hardware import autocast, fast_dtype, suggesting_smaller_batch, to_device
+from monai_temporal.utils.heap import keeping_freed_memory
 from monai_temporal.utils.ranks import is_writer
 
 logger = logging.getLogger(__name__)
@@ -68,6 +70,7 @@ class StageTrainer(Trainer):
         self.schedule, self.seed, self.name, self.folder = schedule, seed, name, folder
         self.randomizables = randomizables
         self.dtype = fast_dtype(device) if mixed else torch.float32
+        self._heap = keeping_freed_memory if mixed and device.type == "cpu" else nullcontext
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.parallel = self.network
         if idist.get_world_size() > 1:
@@ -103,7 +106,7 @@ class StageTrainer(Trainer):
             if not finished:
                 if self.state.epoch:
                     logger.info("%s: going on after epoch %d", self.name, self.state.epoch)
-                with suggesting_smaller_batch(self.name, self.schedule.batch_size):
+                with suggesting_smaller_batch(self.name, self.schedule.batch_size), self._heap():
                     super().run()
         finally:
             if writer:

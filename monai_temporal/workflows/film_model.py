@@ -20,9 +20,13 @@ from monai_temporal.transforms.prepare import PrepareFilm, View
 from monai_temporal.utils.errors import InputError, user_error
 from monai_temporal.utils.files import StrPath
 from monai_temporal.utils.hardware import pick_device
+from monai_temporal.utils.parallel import chunks, ordered_map
 from monai_temporal.utils.weights import load_weights
 from monai_temporal.visualize.saliency import grad_cam
 from monai_temporal.workflows.options import check_format
+
+_SHARE = 2
+"""The views that one CPU thread takes at a time. A team of threads would wait on any that is decoding a film."""
 
 
 class FilmModel:
@@ -79,9 +83,15 @@ class FilmModel:
     def inputs(self, views: Sequence[View]) -> torch.Tensor:
         return torch.from_numpy(np.stack([self.finish(view) for view in views]))[:, None].to(self.device) / 255
 
-    @torch.no_grad()
     def logits(self, views: Sequence[View]) -> np.ndarray:
         """Uncalibrated, (len(views), classes)."""
+        if self.device.type != "cpu" or len(views) < _SHARE * torch.get_num_threads():
+            return self._logits(views)
+        self.network  # noqa: B018 (loaded before threads ask for it)
+        return np.concatenate(list(ordered_map(self._logits, chunks(views, _SHARE))))
+
+    @torch.no_grad()
+    def _logits(self, views: Sequence[View]) -> np.ndarray:
         return self.inferer(self.inputs(views), self.network).cpu().numpy()
 
     def heat_maps(self, views: Sequence[View]) -> np.ndarray:
