@@ -13,7 +13,7 @@ import pytest
 from pydicom import uid
 from radiograph_variants import encoded, image, levels, picture, save, save_codestream, save_compressed, write_variants
 
-from monai_temporal.data.readers import gdcm_process, read_header, read_mask, read_radiograph
+from monai_temporal.data.readers import codec_process, read_header, read_mask, read_radiograph
 from monai_temporal.utils.errors import UnusableImageError
 
 P = picture(64, 48)
@@ -132,7 +132,7 @@ def test_damaged_lossless_jpeg_is_refused_and_the_next_file_is_read(tmp_path, ca
     bad.write_bytes(data[:-1500] + b"\xff\xd9" + data[-1498:])
     assert "damaged" in refusal(bad)
     expected = read_radiograph(good).pixels
-    for worker in gdcm_process._idle[os.getpid()]:
+    for worker in codec_process._idle[os.getpid(), "python-gdcm"]:
         worker.process.kill()
         worker.process.wait()
     np.testing.assert_array_equal(read_radiograph(good).pixels, expected)

@@ -11,7 +11,7 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image
 
-from monai_temporal.data.readers.gdcm_process import decode_with_gdcm
+from monai_temporal.data.readers.codec_process import decode_wavelet_level, decode_with_gdcm
 from monai_temporal.data.readers.guard import Refusal
 from monai_temporal.data.readers.picture import Picture, Shape
 from monai_temporal.data.readers.raster import JPEG2000_START, check_jpeg2000_tiles, decode_raster
@@ -68,8 +68,7 @@ def _decode_jpeg(stream: bytes, shape: Shape, factor: int) -> Picture:
     data = decode_with_gdcm(stream, f"1.2.840.10008.1.2.4.{_JPEG_SYNTAXES[marker]}", shape, samples, bits)
     if not data:
         raise Refusal(CORRUPT)
-    values = np.frombuffer(data, "u1" if bits <= 8 else "u2").reshape(*shape, samples)
-    return Picture(values[..., 0] if samples == 1 else values, shape)
+    return Picture(_values(data, shape, samples, bits), shape)
 
 
 def _find_frame(stream: bytes) -> tuple[int, int]:
@@ -93,7 +92,7 @@ def _decode_jpeg2000(stream: bytes, shape: Shape, factor: int, header_signed: bo
     top_level = 0 if left or top or signed != header_signed else factor.bit_length() - 1
     pillow_keeps_all_bits = bits <= (16 if samples == 1 else 8)
     for level in range(top_level, -1, -1) if pillow_keeps_all_bits else ():
-        if (values := _wavelet_level(stream, shape, level)) is not None:
+        if (values := _wavelet_level(stream, shape, samples, bits, level)) is not None:
             step = 1 << level
             return Picture(_unshift(values, bits, signed, header_signed), shape, step=step, offset=0.5 - 0.5 / step)
     return Picture(_decode_with_openjpeg(stream, samples, depth), shape)
@@ -118,14 +117,12 @@ def _decode_with_openjpeg(stream: bytes, samples: int, depth: int) -> np.ndarray
     raise Refusal(CORRUPT)
 
 
-def _wavelet_level(stream: bytes, shape: Shape, level: int) -> np.ndarray | None:
+def _wavelet_level(stream: bytes, shape: Shape, samples: int, bits: int, level: int) -> np.ndarray | None:
     """The picture at 1 / 2**level of its size; None if the codestream has no such level, or is damaged."""
-    image = Image.open(io.BytesIO(stream), formats=["JPEG2000"])
-    # Pillow rounds the reduced size to the nearest pixel, and then fails because JPEG 2000 rounds it up.
-    image._size = (-(-shape[1] >> level) << level, -(-shape[0] >> level) << level)
-    image.reduce = level  # type: ignore[assignment,method-assign]
-    try:
-        image.load()
-    except OSError:
-        return None
-    return np.asarray(image)
+    reduced = (-(-shape[0] >> level), -(-shape[1] >> level))
+    return _values(data, reduced, samples, bits) if (data := decode_wavelet_level(stream, reduced, level)) else None
+
+
+def _values(data: bytes, shape: Shape, samples: int, bits: int) -> np.ndarray:
+    values = np.frombuffer(data, "u1" if bits <= 8 else "u2").reshape(*shape, samples)
+    return values[..., 0] if samples == 1 else values

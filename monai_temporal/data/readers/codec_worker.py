@@ -1,20 +1,23 @@
-"""The child of `gdcm_process`. It runs as a script, and imports nothing but GDCM so that it starts at once."""
+"""The child of `codec_process`. It runs as a script, and imports nothing but its codec so that it starts at once."""
 
 from __future__ import annotations
 
 import faulthandler
+import importlib
+import io
 import json
 import os
 import re
 import sys
 import tempfile
+from collections.abc import Callable
 
 TIMEOUT_SECONDS = 60
 # libjpeg only prints these, and goes on to return a picture that is partly noise. A few spare bytes are harmless.
 _COMPLAINT = re.compile(rb"Corrupt JPEG data: (?!\d extraneous)|Premature end")
 
 
-def decode(stream: bytes, syntax: str, rows: int, columns: int, samples: int, bits: int) -> bytes:
+def with_gdcm(stream: bytes, syntax: str, rows: int, columns: int, samples: int, bits: int) -> bytes:
     import gdcm
 
     fragment = gdcm.Fragment()
@@ -35,13 +38,28 @@ def decode(stream: bytes, syntax: str, rows: int, columns: int, samples: int, bi
     return (image.GetBuffer() or "").encode("utf-8", "surrogateescape")  # SWIG hands a char* over as text.
 
 
-def serve() -> None:
+def with_pillow(stream: bytes, rows: int, columns: int, level: int) -> bytes:
+    from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
+
+    image = Jpeg2KImageFile(io.BytesIO(stream))
+    # Pillow rounds the reduced size to the nearest pixel, and then fails because JPEG 2000 rounds it up.
+    image._size = (columns << level, rows << level)
+    image.reduce = level
+    return image.tobytes()
+
+
+_CODECS: dict[str, tuple[str, Callable[..., bytes]]] = {
+    "python-gdcm": ("gdcm", with_gdcm),
+    "pillow": ("PIL.Jpeg2KImagePlugin", with_pillow),
+}
+
+
+def serve(module: str, decode: Callable[..., bytes]) -> None:
     """Answer each request, a line of JSON and a codestream, with a line that gives a length and that many bytes."""
     with os.fdopen(os.dup(1), "wb") as replies, tempfile.TemporaryFile(buffering=0) as printed:
         os.dup2(printed.fileno(), 1)
         os.dup2(printed.fileno(), 2)
-        import gdcm  # noqa: F401
-
+        importlib.import_module(module)
         replies.write(b"ready\n")
         replies.flush()
         while line := sys.stdin.buffer.readline():
@@ -59,4 +77,4 @@ def serve() -> None:
 
 
 if __name__ == "__main__":
-    serve()
+    serve(*_CODECS[sys.argv[1]])

@@ -1,4 +1,7 @@
-"""Run GDCM in processes of its own: on damaged data it prints to stderr, and may abort."""
+"""Run codecs in processes of their own.
+
+On damaged data GDCM prints to stderr, and may abort. Pillow decodes JPEG 2000 holding the GIL, which stops all threads.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +21,8 @@ from monai_temporal.data.readers.picture import Shape
 class _Worker:
     """One child that decodes frame after frame, and ends when its input closes."""
 
-    def __init__(self) -> None:
-        command = [sys.executable, "-P", str(Path(__file__).with_name("gdcm_worker.py"))]
+    def __init__(self, codec: str) -> None:
+        command = [sys.executable, "-P", str(Path(__file__).with_name("codec_worker.py")), codec]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
@@ -27,7 +30,7 @@ class _Worker:
         self.requests, self.replies = self.process.stdin, self.process.stdout
         if self.replies.readline() != b"ready\n":
             self.close()
-            raise Refusal("its compression needs the python-gdcm package, which fails to load")
+            raise Refusal(f"its compression needs the {codec} package, which fails to load")
 
     def decode(self, request: list[object], stream: bytes) -> bytes:
         try:
@@ -47,31 +50,42 @@ class _Worker:
             self.requests.close()
 
 
-_idle: defaultdict[int, list[_Worker]] = defaultdict(list)  # By owner: a forked process mustn't share its parent's.
+_idle: defaultdict[tuple[int, str], list[_Worker]] = defaultdict(list)
+"""By owner and codec: a forked process mustn't share its parent's."""
 
 
 def decode_with_gdcm(stream: bytes, syntax: str, shape: Shape, samples: int, bits: int) -> bytes:
     """The frame's samples, interleaved, in cells of 8 or 16 bits. Empty if it can't be decoded."""
-    worker, data = _take_worker(), b""
+    return _decode("python-gdcm", [syntax, *shape, samples, bits], stream)
+
+
+def decode_wavelet_level(stream: bytes, shape: Shape, level: int) -> bytes:
+    """Likewise, for JPEG 2000 at 1 / 2**level of its size, whose `shape` is given."""
+    return _decode("pillow", [*shape, level], stream)
+
+
+def _decode(codec: str, request: list[object], stream: bytes) -> bytes:
+    worker, data = _take_worker(codec), b""
     try:
-        data = worker.decode([syntax, *shape, samples, bits], stream)
+        data = worker.decode(request, stream)
     finally:
         if data:
-            _idle[os.getpid()].append(worker)
+            _idle[os.getpid(), codec].append(worker)
         else:
             worker.close()
     return data
 
 
-def _take_worker() -> _Worker:
+def _take_worker(codec: str) -> _Worker:
     with suppress(IndexError):
-        while (worker := _idle[os.getpid()].pop()).process.poll() is not None:
+        while (worker := _idle[os.getpid(), codec].pop()).process.poll() is not None:
             worker.close()
         return worker
-    return _Worker()
+    return _Worker(codec)
 
 
 @atexit.register
 def _close_workers() -> None:
-    for worker in _idle.pop(os.getpid(), []):
-        worker.close()
+    for key in [key for key in _idle if key[0] == os.getpid()]:
+        for worker in _idle.pop(key):
+            worker.close()
