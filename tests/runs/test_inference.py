@@ -132,3 +132,13 @@ def test_a_site_refits_the_calibration_without_retraining(chest_run, chest_manif
     first = edited(chest_manifest, lambda table: table.dropna().drop_duplicates("patient_id"), tmp_path / "m.csv")
     risk = predict(new, first, tmp_path / "out")["p_1"]
     assert risk.mean() == pytest.approx(pd.read_csv(first)["ventilation"].mean(), abs=0.02)
+
+
+def test_a_gpu_that_runs_out_of_memory_names_a_smaller_batch(chest_run, chest_manifest, tmp_path, monkeypatch):
+    def full(*arguments):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(FilmModel, "logits", full)
+    film = chest_manifest.parent / "images" / "P0-0000_0.png"
+    with pytest.raises(SystemExit, match=r"predicting: .* batch_size of 16\. Try 8"):
+        run_config(chest_run / "bundle", "inference.json", dataset_dir=film, output_dir=tmp_path)
