@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py --json speed.json
 
-Run it on an idle machine. It downloads ResNet-18 and DINOv2-small, and takes about twenty minutes on two cores.
+Run it on an idle machine. It downloads ResNet-18 and DINOv2-small, and takes about a quarter of an hour on two cores.
 """
 
 from __future__ import annotations

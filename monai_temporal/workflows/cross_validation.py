@@ -53,8 +53,10 @@ def _passes_gate(run: Run, fold: Fold, teaching: Teaching) -> bool:
     judgement = teaching.judgement
     if not (run.method.recalibration.gate and run.options.teacher_shares_target) or judgement is None:
         return True
-    if judgement.p_value >= _CHANCE or not fold.validation:
-        return judgement.p_value < _CHANCE
+    if judgement.p_value >= _CHANCE:
+        return False
+    if not fold.validation:
+        return True
     alone = RecalibrationStage(run, fold, None).fit()
     return judgement.auc > mean_auc(run.labels(alone.held), alone.calibration.probabilities(alone.held_logits))
 
