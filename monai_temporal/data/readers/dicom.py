@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from monai_temporal.data.readers.body_parts import body_part_term
 from monai_temporal.data.readers.dicom_display import Display
 from monai_temporal.data.readers.dicom_file import DicomFile
 from monai_temporal.data.readers.dicom_geometry import close_shutter, patient_turn, pixel_size
@@ -15,7 +16,7 @@ from monai_temporal.data.readers.dicom_pixels import PixelData
 from monai_temporal.data.readers.guard import Refusal
 from monai_temporal.data.readers.options import ReadOptions
 from monai_temporal.data.readers.picture import Picture, Turn, reduction
-from monai_temporal.data.readers.views import is_lateral
+from monai_temporal.data.readers.views import refused_view
 
 _OTHER_MODALITIES = {
     "CT": "a CT image",
@@ -44,14 +45,15 @@ def read_dicom(file: BinaryIO, options: ReadOptions, min_size: int | None) -> Pi
     tags = DicomFile(file)
     if kind := _OTHER_MODALITIES.get(tags.text("Modality")):
         raise Refusal(f"it is {kind}, not a radiograph")
-    if is_lateral(view := view_of(tags)):
-        raise Refusal("it is a lateral view, and only frontal films can be used")
+    view = view_of(tags)
+    if kind := refused_view(view):
+        raise Refusal(f"it is {kind}, and only frontal films can be used")
     pixels = _pixel_data(tags)
     aspect, spacing = pixel_size(tags)
     picture = _shown(pixels, options, reduction(pixels.shape, aspect, min_size))
-    picture = replace(picture, aspect=aspect, spacing=spacing, turn=_turn(tags, options), side=side_of(tags), view=view)
+    picture = replace(picture, aspect=aspect, spacing=spacing, turn=_turn(tags, options))
     close_shutter(picture, tags)
-    return picture
+    return replace(picture, side=side_of(tags), view=view, body_part=body_part_term(tags.text("BodyPartExamined")))
 
 
 def decode_dicom(file: BinaryIO, options: ReadOptions) -> Picture:

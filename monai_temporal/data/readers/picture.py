@@ -45,6 +45,7 @@ class Picture:
     turn: Turn = Turn()  # noqa: RUF009
     side: str = ""
     view: str = ""
+    body_part: str = ""
 
 
 def square_shape(shape: Shape, aspect: float) -> Shape:

@@ -31,6 +31,7 @@ class Radiograph:
             these pixels.
         side: ``L``, ``R`` or empty.
         view: a short code such as ``PA``, or empty.
+        body_part: Body Part Examined as a term such as ``CHEST``. Empty if there is none, or it is no known term.
     """
 
     pixels: np.ndarray
@@ -38,6 +39,7 @@ class Radiograph:
     source_shape: tuple[int, int]
     side: str = ""
     view: str = ""
+    body_part: str = ""
 
 
 def read_radiograph(
@@ -70,6 +72,7 @@ def _read(file: BinaryIO, options: ReadOptions, min_size: int | None) -> Radiogr
         source_shape=(columns, rows) if picture.turn.transpose else (rows, columns),
         side=picture.side,
         view=picture.view,
+        body_part=picture.body_part,
     )
 
 

@@ -59,6 +59,12 @@ def check_visits(time: pd.Series, *, ids: pd.Series, series: pd.Series, problems
         problems.raise_any()
 
 
+def listed_for_both_sides(rows: pd.DataFrame) -> pd.Series:
+    """Which rows have a file that is listed both as R and as L."""
+    image = rows["image"]
+    return image.isin(image[rows["side"] == "R"]) & image.isin(image[rows["side"] == "L"])
+
+
 def repeated_rows(rows: pd.DataFrame, *, facts: dict[str, pd.Series], problems: Problems) -> pd.Series:
     """Which rows say again what an earlier one says. A repeat must agree in `facts`, which are by name.
 

@@ -31,6 +31,7 @@ _EMPTY_ROW = {
     "event_time": np.nan,
     "exclude": False,
     "side": "",
+    "both_sides": False,
     "mask": "",
     "box": None,
     "view": "",
@@ -52,7 +53,8 @@ class Manifest:
             `row` is the number that a spreadsheet shows. `image` and `mask` are absolute paths, and `name` is the
             image's path as typed. `time` and `event_time` share an axis, on which dates are days since 1970.
             `label`, `temporal_label` and `age` are floats, `exclude` is boolean, `box` is (x0, y0, x1, y1) or None,
-            and `patient_id`, `side`, `view`, `sex` and `split` are text.
+            and `patient_id`, `side`, `view`, `sex` and `split` are text. `both_sides` is true where the file is
+            listed both as R and as L.
         understood: the same rows as text in the manifest's standard form, with the user's other columns.
     """
 
@@ -127,6 +129,7 @@ def read_manifest(
     split = patients.share(split.mask(split == ""), table.text("split"), fix="Keep each patient in one split.")
     rows = _image_facts(table, folder=path.parent.resolve(), check_files=check_files)
     rows = rows.assign(patient_id=ids, side=side, time=timeline.time, split=split.fillna(""))
+    rows["both_sides"] = consistency.listed_for_both_sides(rows)
     if target:
         owners = patients if target_per_patient else None
         label, events = _outcome(table, target, classes=classes, patients=owners, problems=problems)
