@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import resources
@@ -16,10 +17,13 @@ StrPath = str | os.PathLike[str]
 
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
-    """Give a temporary path that takes the place of `path` once the block has ended without an error."""
+    """Give a temporary path that takes the place of `path` once the block has ended without an error.
+
+    Threads and processes may write one path at once: each has its own temporary file, and the last one wins.
+    """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}-{path.name}")
     try:
         yield partial
         partial.replace(path)
