@@ -16,8 +16,8 @@ from monai.bundle import ConfigParser, ConfigWorkflow
 from monai_temporal.utils.errors import InputError, exit_on_input_error, suggestion
 from monai_temporal.utils.settings import Settings
 
-FORMAT_VERSION = 1
-"""Of the bundles and run folders that this release writes."""
+FORMAT_VERSION = 2
+"""Of the bundles and run folders that this release writes. It reads every earlier one."""
 
 _SECTIONS = {"_meta_", "imports", "initialize", "run", "finalize"}
 S = TypeVar("S", bound=Settings)
@@ -34,9 +34,9 @@ def running_workflow() -> ConfigWorkflow:
 
 
 def check_format(version: object, source: Path) -> None:
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{source} has format version {version}, and this release of monai_temporal reads {FORMAT_VERSION}"
+            f"{source} has format version {version}, and this release of monai_temporal reads 1 to {FORMAT_VERSION}"
         )
 
 
