@@ -1,0 +1,79 @@
+"""Bundles and run folders of format version 1 open in every later release. These tests stay for good."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from running import CHEST, QUICK, predictions, run_config
+from stored.format_1_files import FORMAT_1, unpacked
+
+from monai_temporal.workflows.film_model import FilmModel
+
+BUNDLES = {
+    "chest": ("finished_run/bundle", "new_chests"),
+    "site": ("site_bundle", "new_chests"),
+    "knee": ("knee_bundle", "new_knees"),
+    "text": ("text_bundle", "new_knees"),
+}
+SAME_WEIGHTS = 1e-4
+"""How far a probability may move with another processor's arithmetic."""
+
+
+def recorded(name):
+    return pd.read_csv(FORMAT_1 / "recorded" / f"{name}.csv")
+
+
+def assert_same_answers(found, expected, tolerance):
+    risks = expected.filter(regex=r"p_\d$|kl2_or_more").columns
+    np.testing.assert_allclose(found[risks], expected[risks], atol=tolerance)
+    assert found["image"].tolist() == expected["image"].tolist()
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("name", BUNDLES)
+def test_a_stored_bundle_gives_its_recorded_predictions(name, tmp_path):
+    bundle, films = BUNDLES[name]
+    run_config(FORMAT_1 / bundle, "inference.json", dataset_dir=FORMAT_1 / films / "manifest.csv", output_dir=tmp_path)
+    found = predictions(tmp_path)
+    expected = recorded(name)
+    assert set(expected) <= set(found)
+    assert_same_answers(found, expected, SAME_WEIGHTS)
+    for column in ("prediction", "prediction_set"):
+        assert found[column].astype(str).tolist() == expected[column].astype(str).tolist()
+
+
+def test_a_stored_bundle_predicts_from_python():
+    expected = recorded("knee").iloc[0]
+    model = FilmModel.from_bundle(FORMAT_1 / "knee_bundle")
+    found = model.predict(FORMAT_1 / "new_knees" / expected["image"], side=expected["side"])
+    assert found["kl2_or_more"][0] == pytest.approx(expected["kl2_or_more"], abs=SAME_WEIGHTS)
+
+
+def test_a_stored_bundle_still_trains_and_calibrates(tmp_path):
+    stored = unpacked(tmp_path)
+    cohort = stored / "chest_cohort" / "manifest.csv"
+    run_config(stored / "site_bundle", "calibrate.yaml", manifest=cohort, output_dir=stored / "site")
+    run_config(stored / "site_bundle", "train.yaml", manifest=cohort, output_dir=stored / "finished_run", **QUICK)
+    for bundle in (stored / "site" / "bundle", stored / "finished_run" / "bundle"):
+        assert 0 < FilmModel.from_bundle(bundle).predict(stored / "new_chests/images/P1-0000_0.png")["p_1"][0] < 1
+
+
+def test_a_finished_run_is_not_trained_again_and_keeps_its_results(tmp_path):
+    run = unpacked(tmp_path) / "finished_run"
+    stages = set(run.glob("work/stages/*"))
+    run_config(CHEST, "pipeline.yaml", manifest=tmp_path / "chest_cohort" / "manifest.csv", output_dir=run, **QUICK)
+    assert set(run.glob("work/stages/*")) == stages
+    assert_same_answers(predictions(run), predictions(FORMAT_1 / "finished_run"), SAME_WEIGHTS)
+    results = contents(FORMAT_1 / "finished_run")
+    kept = contents(run / "earlier" / "1")
+    assert kept == {name: content for name, content in results.items() if name.name != ".lock"}
+
+
+def test_an_interrupted_run_goes_on_and_ends_as_the_unbroken_one_did(tmp_path, caplog):
+    run = unpacked(tmp_path) / "interrupted_run"
+    with caplog.at_level("INFO", "monai_temporal"):
+        run_config(CHEST, "pipeline.yaml", manifest=tmp_path / "chest_cohort" / "manifest.csv", output_dir=run, **QUICK)
+    assert "going on after epoch" in caplog.text
+    assert_same_answers(predictions(run), predictions(FORMAT_1 / "finished_run"), 0.01)
