@@ -12,6 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from monai_temporal.data.cache import FilmCache
+from monai_temporal.data.fingerprints import copies, fingerprint
 from monai_temporal.data.series import earliest, find_series, why_ineligible
 from monai_temporal.data.tables import Manifest
 from monai_temporal.utils.errors import InputError, UnusableImageError
@@ -27,9 +28,9 @@ class Cohort:
 
     Attributes:
         rows: one row for each chest or knee, numbered from 0, with the manifest's columns and these: `table`; `film`,
-            its name in the cache; `patient`, which joins ids that share pixels; `eligible`, whether it may be a
-            classifier's input; `lead`, whether it stands for its patient or series; and `reason`, why it isn't
-            scored, which is empty if it is.
+            its name in the cache; `fingerprint`, by which its copies are recognised; `patient`, which joins ids that
+            share a film; `eligible`, whether it may be a classifier's input; `lead`, whether it stands for its patient
+            or series; and `reason`, why it isn't scored, which is empty if it is.
         unusable: the rows whose file serves for nothing, with a `reason`.
         series: the row numbers of each series of two or more visits, in time order.
         timed: whether the series' times are days, and not ranks.
@@ -65,28 +66,38 @@ def join_tables(tables: Mapping[str, Manifest], *, per_patient: bool) -> pd.Data
 def prepare_rows(
     rows: pd.DataFrame, cache: FilmCache, tick: Callable[[], Any] = lambda: None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows' views, with `film`, `pixels`, `found_by` and `note`; and the unusable rows, with `reason`."""
+    """The rows' views, with `film`, `pixels`, `fingerprint`, `found_by` and `note`; and the rest, with `reason`."""
 
     def prepare(row: dict[str, Any]) -> list[dict[str, Any]] | str:
         try:
             key, film = cache.add(row)
         except UnusableImageError as error:
             return error.cause
+        if len(film.views) > 1 and row["labelled"]:
+            return "the film shows both knees, and its label has no `side`. Give each knee a row with its `side`"
         return [
-            {"film": f"{key}/{n}", "pixels": film.pixel_digest, "side": v.side, "found_by": v.found_by, "note": v.note}
-            for n, v in enumerate(film.views)
+            {
+                "film": f"{key}/{number}",
+                "pixels": film.pixel_digest,
+                "fingerprint": fingerprint(view.pixels),
+                "side": view.side,
+                "found_by": view.found_by,
+                "note": view.note,
+            }
+            for number, view in enumerate(film.views)
         ]
 
     views: list[dict[str, Any]] = []
     causes = {}
-    records = rows[["image", "mask", "box", "side", "view"]].to_dict("records")
+    labelled = rows[["label", "temporal_label"]].notna().any(axis=1)
+    records = rows[["image", "mask", "box", "side", "both_sides", "view"]].assign(labelled=labelled).to_dict("records")
     for index, result in zip(rows.index, ordered_map(prepare, records), strict=True):
         if isinstance(result, str):
             causes[index] = result
         else:
             views += [view | {"source": index} for view in result]
         tick()
-    found = pd.DataFrame(views, columns=["source", "film", "pixels", "side", "found_by", "note"])
+    found = pd.DataFrame(views, columns=["source", "film", "pixels", "fingerprint", "side", "found_by", "note"])
     usable = pd.concat([rows.drop(columns="side").loc[found.pop("source")].reset_index(drop=True), found], axis=1)
     return usable, rows.loc[list(causes)].assign(reason=list(causes.values()))
 
@@ -116,7 +127,7 @@ def build_cohort(
     rows = rows.sort_values(["table", "patient_id", "time", "name", "side"]).reset_index(drop=True)
     rows, notes = _join_duplicates(rows, per_patient=per_patient)
     rows = assign_roles(rows, per_patient=per_patient)
-    rows.loc[rows.pop("torn"), "reason"] = "shares pixels with an id that has another label"
+    rows.loc[rows.pop("torn"), "reason"] = "shares a film with an id that has another label"
     if shared := int(rows.groupby("patient_id")["table"].nunique().gt(1).sum()):
         notes.append(f"{shared} ids appear in more than one table. Each is one patient, on one side of every split.")
     found = find_series(rows[rows["table"] != PRETRAIN], by=["table", "patient_id", "side"])
@@ -128,14 +139,36 @@ def build_cohort(
 
 
 def same_patients(rows: pd.DataFrame) -> pd.Series:
-    """For each row, the first `patient_id` among those that are linked to its own by identical `pixels`."""
-    ids, pixels = pd.factorize(rows["patient_id"])[0], pd.factorize(rows["pixels"])[0] + len(rows)
-    graph = coo_array((np.ones(len(rows)), (ids, pixels)), shape=(2 * len(rows),) * 2)
-    return rows.groupby(connected_components(graph, directed=False)[1][ids])["patient_id"].transform("first")
+    """For each row, the first `patient_id` among those that are linked to its own by copies of a film.
+
+    Identical `pixels` are a link, and so are matching fingerprints. `rows` has either of the columns, or both.
+    """
+    ids = pd.factorize(rows["patient_id"])[0]
+    links = [_equal_rows(ids)]
+    if "pixels" in rows:
+        links.append(_equal_rows(rows["pixels"].to_numpy()))
+    if "fingerprint" in rows:
+        links.append(_copied_rows(rows["fingerprint"].to_numpy()))
+    ends = np.concatenate(links).T
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(rows), len(rows)))
+    return rows.groupby(connected_components(graph, directed=False)[1])["patient_id"].transform("first")
+
+
+def _equal_rows(values: np.ndarray) -> np.ndarray:
+    """Pairs (N, 2) of each position in `values` and the first that holds the same value."""
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return np.column_stack([np.arange(len(values)), first[inverse]])
+
+
+def _copied_rows(fingerprints: np.ndarray) -> np.ndarray:
+    """Pairs (K, 2) of positions that link all copies of each film. A film listed n times costs n pairs, not n * n."""
+    equal = _equal_rows(fingerprints)[fingerprints != ""]
+    distinct = np.unique(equal[:, 1])
+    return np.concatenate([equal, distinct[copies(fingerprints[distinct], fingerprints[distinct])]])
 
 
 def _join_duplicates(rows: pd.DataFrame, *, per_patient: bool) -> tuple[pd.DataFrame, list[str]]:
-    """Make ids that share identical pixels one patient, who goes to the most held-out of their splits."""
+    """Make ids that share copies of a film one patient, who goes to the most held-out of their splits."""
     first_id = same_patients(rows)
     groups = rows.groupby(first_id.to_numpy())
     rank = rows["split"].map(_SPLITS.index).groupby(groups.ngroup()).transform("max")
@@ -143,5 +176,5 @@ def _join_duplicates(rows: pd.DataFrame, *, per_patient: bool) -> tuple[pd.DataF
     label = groups["label"].transform("first").mask(torn) if per_patient else rows["label"]
     rows = rows.assign(patient=first_id, split=np.array(_SPLITS)[rank.to_numpy(int)], label=label, torn=torn)
     joined = rows["patient_id"].nunique() - rows["patient"].nunique()
-    note = f"{joined} ids share identical pixels with another id, and were joined with it as one patient."
+    note = f"{joined} ids share a film, or a copy of one, with another id, and were joined with it as one patient."
     return rows, [note] if joined else []
