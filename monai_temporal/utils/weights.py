@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import pickle
+import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,15 @@ def load_tensors(path: StrPath, *, mapped: bool = False) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected a dictionary of tensors, got {type(content).__name__}")
     return content
+
+
+def is_intact(path: StrPath) -> bool:
+    """Whether a file of tensors matches the checksums inside it, which ``torch.load`` doesn't look at."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return bool(archive.namelist()) and archive.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError):
+        return False
 
 
 def save_weights(network: nn.Module, path: StrPath, *, half: bool = False) -> None:
