@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, Literal
 
 import torch
@@ -56,7 +57,11 @@ class Schedule(Settings):
             for (scale, decays), members in groups.items()
         ]
         if self.optimizer == "sgd":
-            return torch.optim.SGD(options, momentum=0.9, fused=True)
+            sgd = torch.optim.SGD(options, momentum=0.9, fused=True)
+            # Fused SGD leaves its buffers unfilled if a GradScaler skips the first step. Zeros give the same steps.
+            for parameter in chain.from_iterable(groups.values()):
+                sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+            return sgd
         return (torch.optim.AdamW if self.optimizer == "adamw" else torch.optim.Adam)(options, fused=True)
 
 

@@ -27,7 +27,7 @@ from monai_temporal.handlers.best import BestEpochHandler
 from monai_temporal.handlers.progress import ProgressHandler
 from monai_temporal.handlers.resume import ResumeHandler
 from monai_temporal.utils.errors import InputError
-from monai_temporal.utils.hardware import autocast, fast_dtype, suggesting_smaller_batch, to_device
+from monai_temporal.utils.hardware import autocast, fast_dtype, place_network, suggesting_smaller_batch, to_device
 from monai_temporal.utils.heap import keeping_freed_memory
 from monai_temporal.utils.ranks import is_writer
 
@@ -71,7 +71,7 @@ class StageTrainer(Trainer):
         self.randomizables = randomizables
         self.dtype = fast_dtype(device) if mixed else torch.float32
         self._heap = keeping_freed_memory if mixed and device.type == "cpu" else nullcontext
-        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = place_network(network, device)
         self.parallel = self.network
         if idist.get_world_size() > 1:
             self.parallel = idist.auto_model(network, sync_bn=device.type == "cuda", find_unused_parameters=True)

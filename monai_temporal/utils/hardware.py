@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from torch import nn
 
 from monai_temporal.utils.errors import InputError
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
@@ -29,6 +32,14 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def place_network(network: Network, device: torch.device) -> Network:
+    """Move `network` to `device`, with its 2-D convolutions in the faster channels-last layout.
+
+    ``network.to(memory_format=torch.channels_last)`` would raise on a 3-D convolution.
+    """
+    return nn.utils.convert_conv2d_weight_memory_format(network.to(device), torch.channels_last)
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:

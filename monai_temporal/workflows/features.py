@@ -15,7 +15,7 @@ from monai_temporal.data.folds import Fold
 from monai_temporal.handlers.progress import progress_bar
 from monai_temporal.transforms.finish import FinishFilm, SeriesZones
 from monai_temporal.utils.files import digest
-from monai_temporal.utils.hardware import autocast, fast_dtype
+from monai_temporal.utils.hardware import autocast, fast_dtype, place_network
 from monai_temporal.utils.parallel import chunks, ordered_map
 from monai_temporal.utils.weights import load_tensors, save_tensors
 from monai_temporal.workflows.encoders import Backbone, backbone, zone_settings
@@ -56,7 +56,7 @@ def zone_features(run: Run, fold: Fold) -> ZoneFeatures:
     settings, finish, series = run.method.temporal, finishing(run, fold), run.cohort.series
     encoder = backbone(run, zone_settings(settings.encoder, settings.zone_size))
     cut = SeriesZones(run.options.anatomy, finish, settings.zone_size, settings.registration)
-    network = cache(lambda: encoder.build().to(run.device, memory_format=torch.channels_last))  # type: ignore[call-overload]
+    network = cache(lambda: place_network(encoder.build(), run.device))
     films = run.cohort.rows["film"].to_numpy()
 
     def compute(part: list[np.ndarray], tick: Callable[[int], Any]) -> dict[str, torch.Tensor]:
