@@ -1,16 +1,19 @@
-"""Encoders by name: a Hugging Face hub id, a local folder, or a tiny untrained one."""
+"""Encoders by name: a Hugging Face hub id with an optional ``@revision``, a local folder, or a tiny untrained one."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional as F
 
-from monai_temporal.networks.encoder import Encoder
+from monai_temporal.networks.encoder import IMAGENET_MEAN, IMAGENET_STD, Encoder
+from monai_temporal.networks.hub import find_model
 from monai_temporal.networks.resnet import ResNetEncoder
 from monai_temporal.networks.vit import ViTEncoder
 from monai_temporal.utils.errors import InputError
@@ -56,12 +59,14 @@ def load_hub_model(name: str, families: Sequence[str] | None = None) -> Any:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    location, revision = find_model(name)
+    options = {"revision": revision, "trust_remote_code": False}
     try:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(location, **options)
         if families and config.model_type not in families:
             raise InputError(f"expected a model of type {', '.join(families)}, got {config.model_type}")
         model, report = transformers.AutoModel.from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True, trust_remote_code=False
+            location, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True, **options
         )
     except Exception as error:  # the hub client, safetensors and transformers share no narrower base class
         raise InputError(f"can't load the pretrained model {name}: {str(error).splitlines()[0]}") from None
@@ -73,6 +78,14 @@ def load_hub_model(name: str, families: Sequence[str] | None = None) -> Any:
             f"(such as {min(misfits)})"
         )
     return model.eval()
+
+
+def load_tokenizer(name: str) -> Any:
+    """The tokenizer from the same revision as :func:`load_hub_model`'s weights."""
+    from transformers import AutoTokenizer
+
+    location, revision = find_model(name)
+    return AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
 
 
 def _describe(config: Any) -> Architecture:
@@ -93,13 +106,38 @@ def _describe(config: Any) -> Architecture:
 
 
 def _normalisation(name: str) -> Architecture:
+    """The `mean` and `std` that do to a picture in [0, 1] what the model's image processor does to its bytes."""
+    processor = _image_processor(name)
+    if processor.get("do_normalize", True):
+        found = {key: processor[f"image_{key}"] for key in ("mean", "std") if f"image_{key}" in processor}
+    else:
+        found = {"mean": 0.0, "std": 1.0}
+    found = {key: value if isinstance(value, list) else [value] * 3 for key, value in found.items()}
+    white = 255 * processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 255
+    if math.isclose(white, 1, rel_tol=1e-4):
+        return found
+    found = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD} | found
+    return {key: [value / white for value in values] for key, values in found.items()}
+
+
+def _image_processor(name: str) -> dict[str, Any]:
+    """The image processor's settings. A model that was saved without one has none, and gets ImageNet's statistics."""
+    from huggingface_hub import try_to_load_from_cache
     from transformers.image_processing_base import ImageProcessingMixin
 
+    location, revision = find_model(name)
     try:
-        processor, _ = ImageProcessingMixin.get_image_processor_dict(name)
-    except OSError:  # a folder saved without its image processor gets ImageNet's statistics
-        return {}
-    return {key: list(processor[f"image_{key}"]) for key in ("mean", "std") if f"image_{key}" in processor}
+        return ImageProcessingMixin.get_image_processor_dict(location, revision=revision)[0]
+    except OSError:
+        file = "preprocessor_config.json"
+        if revision:  # the cache notes a file that the hub lacks, and gives None for one that it couldn't ask for
+            cached = try_to_load_from_cache(location, file, revision=revision)
+            absent = cached is not None and not isinstance(cached, str)
+        else:
+            absent = not Path(location, file).exists()
+        if absent:
+            return {}
+        raise InputError(f"{name}: its {file} is damaged or wasn't downloaded. Fetch the model again.") from None
 
 
 def _layers(module: nn.Module, kinds: Any, pattern: str = "", *, matching: bool = True) -> list[Any]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from monai_temporal.networks.embedder import ImageEmbedder
-from monai_temporal.networks.pretrained import load_encoder
+from monai_temporal.networks.hub import find_model
+from monai_temporal.networks.pretrained import TINY, load_encoder
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import digest
 from monai_temporal.workflows.film_model import load_network
@@ -27,6 +28,8 @@ class Backbone:
     spec: dict[str, Any]
     weights: Weights
     key: str
+    revisions: dict[str, str] = field(default_factory=dict)
+    """The hub repository that the weights came from, if any, and its commit."""
 
     def build(self) -> ImageEmbedder:
         embedder = ImageEmbedder(**self.spec)
@@ -51,11 +54,28 @@ def load_backbone(settings: EncoderSettings) -> Backbone:
     weights, content = encoder.state_dict(), hashlib.sha256()
     for value in weights.values():
         content.update(value.numpy().tobytes())
-    return Backbone(spec, weights, digest(architecture, settings.size, settings.field, content.hexdigest()))
+    key = digest(architecture, settings.size, settings.field, content.hexdigest())
+    return Backbone(spec, weights, key, {} if settings.name in TINY else _revisions(settings.name))
 
 
 def backbone(run: Run, settings: EncoderSettings) -> Backbone:
     return run.remember("backbone", settings.model_dump(), lambda: load_backbone(settings))
+
+
+def hub_revisions(run: Run) -> dict[str, str]:
+    """The commit of each hub model that the run has loaded, by its repository."""
+    found = {}
+    for loaded in run.memory["backbone"].values():
+        found |= loaded.revisions
+    text = run.method.text
+    if text.form not in ("none", "plain") and text.model != "random":
+        found |= _revisions(text.model)
+    return dict(sorted(found.items()))
+
+
+def _revisions(name: str) -> dict[str, str]:
+    location, revision = find_model(name)
+    return {location: revision} if revision else {}
 
 
 def zone_settings(name: str, size: int) -> EncoderSettings:
