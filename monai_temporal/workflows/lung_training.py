@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ import pandas as pd
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from monai_temporal.data.cohort import same_patients
+from monai_temporal.data.fingerprints import fingerprint
 from monai_temporal.data.readers import is_lateral, read_mask, read_radiograph
 from monai_temporal.data.tables import read_manifest
 from monai_temporal.engines.schedule import Schedule
@@ -26,6 +29,7 @@ from monai_temporal.utils.settings import Settings
 from monai_temporal.utils.weights import load_weights, save_weights
 from monai_temporal.workflows.lung_trainer import FilmPool, LungTrainer, lung_dice
 from monai_temporal.workflows.options import read_options
+from monai_temporal.workflows.run_folder import RESULTS, Results, locked
 
 logger = logging.getLogger(__name__)
 _COPIED = ("LICENSE", "configs/metadata.json", "configs/logging.conf", "configs/train.yaml", "configs/inference.json")
@@ -53,31 +57,51 @@ def main() -> None:
 
 
 def train_lungs(options: LungTrainingOptions) -> None:
-    """Write `bundle/` and `metrics.json` to the output folder. Patients split as val or test are only scored."""
-    device, bundle = pick_device(options.device), options.output_dir / "bundle"
+    """Write `bundle/` and `metrics.json` to the output folder. Patients split as val or test are only scored.
+
+    The same training goes on where it stopped. The results of another move to ``earlier/``.
+    """
+    device = pick_device(options.device)
+    bundle = options.output_dir / "bundle"
     if bundle.resolve() == options.bundle_root.resolve():
         raise InputError(f"--output_dir {options.output_dir} would overwrite the bundle that is running")
     copied = {name: (options.bundle_root / name).read_bytes() for name in _COPIED}
-    rows, layers = _load(_read_rows(options))
+    listed = _read_rows(options)
+    with locked(options.output_dir):
+        results = Results(options.output_dir, RESULTS)
+        rows, layers = _load(listed)
+        key = _key(options, rows, layers)
+        if results.finished(key):
+            logger.info("lungs: this training is finished already. Bundle: %s", bundle)
+            return
+        pool = _training_pool(rows, layers, options, device)
+        counts = {"masks": int(pool.labelled.sum()), "unlabelled_films": int((~pool.labelled).sum())}
+        logger.info("lungs: training on %d masks and %d unlabelled films", *counts.values())
+        network = _fit(pool, options, folder=options.output_dir / "work" / key)
+        with results.publish(key) as folder:
+            for name, content in copied.items():
+                with atomic_path(folder / "bundle" / name) as partial:
+                    partial.write_bytes(content)
+            weights = folder / "bundle" / "models" / "model.pt"
+            save_weights(network, weights, half=True)
+            held_out = layers[torch.tensor(rows["held_out"].to_numpy())]
+            metrics = counts | _score(SegmentLungs(weights, device=device), held_out)
+            write_json(folder / "metrics.json", metrics)
+            write_text(folder / "bundle" / "docs" / "README.md", _card(options, metrics))
+    logger.info("lungs: wrote %s", bundle)
+
+
+def _training_pool(
+    rows: pd.DataFrame, layers: torch.Tensor, options: LungTrainingOptions, device: torch.device
+) -> FilmPool:
     training = torch.tensor(~rows["held_out"].to_numpy())
-    pool = FilmPool(
+    return FilmPool(
         layers[training, :1].to(device),
         layers[training, 1:].to(device),
         torch.tensor(rows["table"].to_numpy())[training].to(device),
         batch_size=options.schedule.batch_size,
         steps=options.steps_per_epoch,
     )
-    counts = {"masks": int(pool.labelled.sum()), "unlabelled_films": int((~pool.labelled).sum())}
-    logger.info("lungs: training on %d masks and %d unlabelled films", *counts.values())
-    network = _fit(pool, options, folder=options.output_dir / "work" / _key(options, rows, layers))
-    for name, content in copied.items():
-        with atomic_path(bundle / name) as partial:
-            partial.write_bytes(content)
-    save_weights(network, bundle / "models" / "model.pt", half=True)
-    metrics = counts | _score(SegmentLungs(bundle / "models" / "model.pt", device=device), layers[~training])
-    write_json(options.output_dir / "metrics.json", metrics)
-    write_text(bundle / "docs" / "README.md", _card(options, metrics))
-    logger.info("lungs: wrote %s", bundle)
 
 
 def _read_rows(options: LungTrainingOptions) -> pd.DataFrame:
@@ -92,13 +116,17 @@ def _read_rows(options: LungTrainingOptions) -> pd.DataFrame:
 
 
 def _load(rows: pd.DataFrame) -> tuple[pd.DataFrame, torch.Tensor]:
-    """The usable rows and their layers (N, 3, H, W). Every other row is named in the log."""
+    """The usable rows and their layers (N, 3, H, W). An id that shares a film with a held-out one is held out too."""
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
         loaded = list(threads.map(_layers_or_none, rows["image"], rows["mask"]))
     rows = rows.loc[[layers is not None for layers in loaded]]
+    usable = [layers for layers in loaded if layers is not None]
+    patients = same_patients(rows.assign(fingerprint=[fingerprint(layers[0].numpy()) for layers in usable]))
+    rows = rows.assign(held_out=patients.isin(patients[rows["held_out"]]))
     if not ((rows["mask"] != "") & ~rows["held_out"]).any():
         raise InputError("--manifest: no training row has a usable lung mask. Give their paths in a `mask` column.")
-    return rows, torch.stack([layers for layers in loaded if layers is not None])
+    kept = (rows["mask"] != "") | ~rows["held_out"]
+    return rows[kept], torch.stack(list(compress(usable, kept)))
 
 
 def _layers_or_none(image: str, mask: str) -> torch.Tensor | None:
