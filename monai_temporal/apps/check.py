@@ -11,9 +11,9 @@ from PIL import Image
 
 from monai_temporal.apps.check_input import Anatomy, CheckOptions, FolderInput, TableInput, without_free_text
 from monai_temporal.apps.check_summary import counts, details, findings, printable
-from monai_temporal.data.readers import ReadOptions, is_lateral
+from monai_temporal.data.readers import ReadOptions, refused_view
 from monai_temporal.data.readers.formats import HEAD_BYTES, sniff
-from monai_temporal.data.tables import Manifest, is_table, read_manifest, write_table
+from monai_temporal.data.tables import Manifest, is_table, read_manifest, values, write_table
 from monai_temporal.data.tables.problems import quoted
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import atomic_path, file_digest, read_json, write_json
@@ -35,7 +35,7 @@ def check(options: CheckOptions, output_dir: Path) -> str:
     anatomy = options.anatomy or seen or source.hint or "chest"
     manifest, dropped = without_free_text(source.manifest(anatomy), options.target_for(anatomy))
     if options.table_only:
-        rows, unusable, notes = _undecoded(manifest)
+        rows, unusable, notes = _undecoded(manifest, source, anatomy)
     else:
         from monai_temporal.apps.check_films import inspect
 
@@ -84,12 +84,16 @@ def _recognise(source: TableInput | FolderInput, options: CheckOptions) -> Anato
     return recognise(source.sample(_VOTERS), options.reader)
 
 
-def _undecoded(manifest: Manifest) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+def _undecoded(
+    manifest: Manifest, source: TableInput | FolderInput, anatomy: Anatomy
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     rows = manifest.rows.rename_axis("place").reset_index()
     rows["patient_id"] = rows["patient_id"].mask(rows["patient_id"] == "", "\0" + rows["image"])
-    lateral = rows["view"].isin([view for view in rows["view"].unique() if is_lateral(view)])
-    note = "No film was decoded, so duplicates and unusable files were not looked for."
-    return rows[~lateral], rows[lateral].assign(reason="a lateral view"), [note]
+    reason = source.refusals if isinstance(source, FolderInput) else values.each(rows["view"], refused_view)
+    notes = ["No film was decoded, so duplicates and unusable files were not looked for."]
+    if anatomy == "knee" and (sideless := (rows["label"].notna() & (rows["side"] == "") & rows["box"].isna()).sum()):
+        notes.append(f"{sideless:,} rows have a label and no `side`. A run sets aside those that show both knees.")
+    return rows[reason == ""], rows.assign(reason=reason)[reason != ""], notes
 
 
 def _without_strays(

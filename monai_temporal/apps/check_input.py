@@ -12,9 +12,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from monai_temporal.data.readers import is_lateral, read_header, scan_folder
+from monai_temporal.data.readers import read_headers, refused_view, scan_folder
+from monai_temporal.data.readers.dicom import RAW
 from monai_temporal.data.tables import Manifest, empty_rows, headers, read_manifest, values
 from monai_temporal.data.tables.dates import DateOrder
+from monai_temporal.data.tables.events import event_columns
 from monai_temporal.data.tables.grid import read_grid
 from monai_temporal.data.tables.paths import read_paths
 from monai_temporal.data.tables.problems import Problems
@@ -106,16 +108,24 @@ class FolderInput:
 
     @cached_property
     def _headers(self) -> pd.DataFrame:
-        return pd.DataFrame([asdict(read_header(file)) for file in self._files]).astype({"age": float})
+        return pd.DataFrame(map(asdict, read_headers(self._files))).astype({"age": float})
+
+    @property
+    def refusals(self) -> pd.Series:
+        """For each file, the reason that its header gives against using it, or empty text."""
+        return self._headers["view"].map(refused_view).mask(self._headers["raw"], RAW)
 
     def sample(self, count: int) -> list[str]:
-        frontal = [file for file, view in zip(self._files, self._headers["view"], strict=True) if not is_lateral(view)]
+        frontal = [file for file, refusal in zip(self._files, self.refusals, strict=True) if not refusal]
         return [str(frontal[place]) for place in spread(len(frontal), count)]
 
     def manifest(self, anatomy: Anatomy) -> Manifest:
         """A row for each file, with an empty column for the labels."""
-        facts = self._headers.assign(side="") if anatomy == "chest" else self._headers
-        days = facts["date"].to_numpy(object).astype("datetime64[D]") - np.datetime64(0, "D")
+        facts = self._headers.drop(columns="raw")
+        # A film of both knees often names one side. So where films are decoded, the joints found decide, as in a run.
+        if anatomy == "chest" or not self.options.table_only:
+            facts = facts.assign(side="")
+        days = facts["date"].to_numpy(object).astype("datetime64[s]") - np.datetime64(0, "s")
         rows = empty_rows([str(file) for file in self._files]).assign(
             name=[str(file.relative_to(self._root)) for file in self._files],
             time=days / np.timedelta64(1, "D"),
@@ -136,12 +146,17 @@ def spread(length: int, count: int) -> np.ndarray:
 def without_free_text(manifest: Manifest, target: str) -> tuple[Manifest, list[str]]:
     """Keep the columns that a run can use, in a standard order, and name the others, which may identify patients.
 
-    A column of yes and no or of small numbers is kept, with its event's time, since it may be a later run's target.
+    A column of yes and no or of small numbers is kept, since it may be a later run's target. So is its event's time,
+    under any heading.
     """
     table = manifest.understood
     known = [headers.key(name) for name in headers.known_names([target])]
     labels = {headers.key(name) for name in table if _may_be_labels(table[name])}
     usable = dict.fromkeys(known + [label + ending for label in sorted(labels) for ending in ("", "day", "date")])
+    for name in (name for name in table if headers.key(name) in labels and name not in headers.FIXED_COLUMNS):
+        label = values.each(table[name], lambda text: values.YES_NO.get(values.plain(text), np.nan), float)
+        if label.notna().equals(table[name] != "") and label.eq(1).any():
+            usable |= dict.fromkeys(map(headers.key, event_columns(table, name, label=label)))
     rank = {key: place for place, key in enumerate(usable)}
     kept = sorted((name for name in table if headers.key(name) in rank), key=lambda name: rank[headers.key(name)])
     return replace(manifest, understood=table[kept]), [name for name in table if headers.key(name) not in rank]

@@ -1,7 +1,7 @@
 """Read radiographs as hospitals store them: DICOM, NIfTI and ordinary pictures. Needs neither MONAI nor torch."""
 
 from monai_temporal.data.readers.body_parts import body_part_doubt
-from monai_temporal.data.readers.dicom_header import Header, read_header
+from monai_temporal.data.readers.dicom_header import Header, read_header, read_headers
 from monai_temporal.data.readers.folder import scan_folder
 from monai_temporal.data.readers.guard import MAX_PIXELS
 from monai_temporal.data.readers.mask import read_mask
@@ -17,6 +17,7 @@ __all__ = [
     "body_part_doubt",
     "is_lateral",
     "read_header",
+    "read_headers",
     "read_mask",
     "read_radiograph",
     "refused_view",

@@ -11,13 +11,14 @@ from monai_temporal.data.readers.body_parts import body_part_term
 from monai_temporal.data.readers.dicom_display import Display
 from monai_temporal.data.readers.dicom_file import DicomFile
 from monai_temporal.data.readers.dicom_geometry import close_shutter, patient_turn, pixel_size
-from monai_temporal.data.readers.dicom_header import side_of, view_of
+from monai_temporal.data.readers.dicom_header import is_raw, side_of, view_of
 from monai_temporal.data.readers.dicom_pixels import PixelData
 from monai_temporal.data.readers.guard import Refusal
 from monai_temporal.data.readers.options import ReadOptions
 from monai_temporal.data.readers.picture import Picture, Turn, reduction
 from monai_temporal.data.readers.views import refused_view
 
+RAW = "it is a raw image (FOR PROCESSING), not yet made fit to view: use the FOR PRESENTATION image of the exposure"
 _OTHER_MODALITIES = {
     "CT": "a CT image",
     "MR": "an MR image",
@@ -48,6 +49,8 @@ def read_dicom(file: BinaryIO, options: ReadOptions, min_size: int | None) -> Pi
     view = view_of(tags)
     if kind := refused_view(view):
         raise Refusal(f"it is {kind}, and only frontal films can be used")
+    if is_raw(tags):
+        raise Refusal(RAW)
     pixels = _pixel_data(tags)
     aspect, spacing = pixel_size(tags)
     picture = _shown(pixels, options, reduction(pixels.shape, aspect, min_size))
@@ -77,7 +80,7 @@ def _shown(pixels: PixelData, options: ReadOptions, factor: int) -> Picture:
     picture = pixels.decode(factor)
     display = Display(pixels, picture.values, options)
     shown = display(picture.values)
-    if picture.step > 1 and (display.range_rests_on_padding or _averaging_shows(display, picture.values, shown)):
+    if picture.step > 1 and (display.range_leaves_out_pixels or _averaging_shows(display, picture.values, shown)):
         return _shown(pixels, options, 1)
     return replace(picture, values=shown)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +13,7 @@ from monai_temporal.data.readers.dicom_file import Attributes
 from monai_temporal.data.readers.dicom_pixels import GREY, PALETTE, PixelData
 from monai_temporal.data.readers.guard import Refusal, check_values
 from monai_temporal.data.readers.options import ReadOptions
+from monai_temporal.data.readers.outliers import own_range, sample
 from monai_temporal.data.readers.picture import stretch
 
 Curve = Callable[[np.ndarray], np.ndarray]
@@ -29,14 +31,17 @@ class Lut:
 
     @classmethod
     def read(cls, tags: Attributes, prefix: str, *, signed: bool) -> Lut:
+        """Some devices leave out the last few entries, which then repeat the one before."""
         descriptor, data = tags.words(f"{prefix}Descriptor"), tags.raw(f"{prefix}Data")
-        count = (int(descriptor[0]) or 1 << 16) if len(descriptor) == 3 else None
-        if count and len(data) >= 2 * count:
+        count = (int(descriptor[0]) or 1 << 16) if len(descriptor) == 3 else 0
+        fewest = count - count // 100
+        if count and len(data) >= 2 * fewest:
             entries = tags.words(f"{prefix}Data")[:count]
-        elif count and len(data) >= count and descriptor[2] == 8:
+        elif count and len(data) >= fewest and descriptor[2] == 8:
             entries = tags.words(f"{prefix}Data").astype("<u2").view("u1")[:count]
         else:
             raise Refusal("one of its lookup tables is incomplete")
+        entries = np.pad(entries, (0, count - len(entries)), mode="edge")
         return cls(_as_signed(int(descriptor[1])) if signed else int(descriptor[1]), entries.astype(np.float64))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
@@ -57,15 +62,19 @@ class Display:
         self._invert = options.inverts(header_says=negative)
         self._padding = _padding(pixels) if grey else None
         self._modality = _modality(pixels)
-        film = values[~self._is_padding(values)] if self._padding else values.ravel()
+        inside = ~self._is_padding(values) if self._padding else None
+        film = values.ravel() if inside is None else values[inside]
         if not film.size:
             raise Refusal("the picture is blank: every pixel is padding")
         check_values(film)
         voi = _voi(pixels) if grey else _colour_range(pixels)
-        if voi and not _saturates(voi(self._modality(_sample(film)))):
-            self._voi, self.range_rests_on_padding = voi, False
-        else:
-            self._voi, self.range_rests_on_padding = self._full_range(pixels, film), film.size < values.size
+        if voi and not _saturates(voi(self._modality(sample(film)))):
+            self._voi = voi
+            self.range_leaves_out_pixels = False
+        else:  # With no VOI, bytes are shown as they are, as in a PNG, and deeper values fill the range.
+            low, high = (0, 255) if pixels.bits == 8 and film.dtype == np.uint8 else own_range(values, inside)
+            self._voi = self._stretch(low, high)
+            self.range_leaves_out_pixels = film.size < values.size or low > film.min() or high < film.max()
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Stored values to float32 in [0, 1]."""
@@ -88,20 +97,15 @@ class Display:
             return np.zeros(values.shape, bool)
         return (values >= min(self._padding)) & (values <= max(self._padding))
 
-    def _full_range(self, pixels: PixelData, film: np.ndarray) -> Curve:
-        """With no VOI, bytes are shown as they are, as in a PNG, and deeper values fill the range."""
-        low, high = (0, 255) if pixels.bits == 8 and film.dtype == np.uint8 else (film.min(), film.max())
-        levels = self._modality(np.linspace(float(low), float(high), 1 << 16))
+    def _stretch(self, low: float, high: float) -> Curve:
+        """The VOI that spreads the stored values from `low` to `high` over [0, 1]."""
+        levels = self._modality(np.linspace(low, high, 1 << 16))
         check_values(levels)
         return partial(stretch, low=levels.min(), high=levels.max())
 
 
 def _as_signed(word: int) -> int:
     return word - (word >> 15 << 16)
-
-
-def _sample(film: np.ndarray) -> np.ndarray:
-    return film[np.linspace(0, film.size - 1, min(film.size, 10_007)).astype(np.intp)].astype(np.float64)
 
 
 def _saturates(shown: np.ndarray) -> bool:
@@ -143,10 +147,11 @@ def _colour_range(pixels: PixelData) -> Curve | None:
 
 
 def _voi(pixels: PixelData) -> Curve | None:
-    """The first table, or else the first window. The others are alternative views."""
+    """The first table if it is usable, or else the first window. The others are alternative views."""
     tags = pixels.file
     if item := tags.first_item("VOILUTSequence"):
-        return Lut.read(item, "LUT", signed=_modality_can_be_negative(pixels)).to_unit_range()
+        with suppress(Refusal):
+            return Lut.read(item, "LUT", signed=_modality_can_be_negative(pixels)).to_unit_range()
     centres, width = tags.numbers("WindowCenter"), tags.number("WindowWidth", 0)
     if not centres or width <= 0:
         return None

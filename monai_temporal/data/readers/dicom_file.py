@@ -6,6 +6,7 @@ import io
 import math
 import struct
 import zlib
+from functools import cached_property
 from typing import Any, BinaryIO, cast
 
 import numpy as np
@@ -25,6 +26,7 @@ PIXEL_DATA, FLOAT_PIXEL_DATA, DOUBLE_PIXEL_DATA = 0x7FE00010, 0x7FE00008, 0x7FE0
 _CHARACTER_SET = 0x00080005
 _OVERSIZED = "its header is damaged, or over the limit: it declares far more than a radiograph's holds"
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+_NATIVE_SYNTAXES = ("", *uid.UncompressedTransferSyntaxes)
 _ITEM, _SEQUENCE_END = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 
 
@@ -94,9 +96,12 @@ class DicomFile(Attributes):
         self.signed = self.word("PixelRepresentation") == 1
         self._pixels_at = self._source.tell() + (12 if self.pixel_vr else 8)
 
-    @property
+    @cached_property
     def encapsulated(self) -> bool:
-        return self.pixel_length == _UNDEFINED_LENGTH
+        """Whether the pixels are in fragments. Some writers state their length, which the standard leaves undefined."""
+        if self.pixel_length == _UNDEFINED_LENGTH:
+            return True
+        return self.syntax not in _NATIVE_SYNTAXES and self.native_pixels(len(_ITEM)) == _ITEM
 
     def native_pixels(self, size: int) -> bytes:
         """The first `size` bytes of uncompressed pixel data."""
@@ -109,7 +114,8 @@ class DicomFile(Attributes):
         self._source.seek(self._pixels_at)
         self._source.allowance = limit
         items = []
-        while (tag := self._source.read(4)) == _ITEM:
+        end = self._pixels_at + self.pixel_length
+        while (tag := _SEQUENCE_END if self._source.tell() == end else self._source.read(4)) == _ITEM:
             items.append(self._source.read_exactly(*struct.unpack("<I", self._source.read_exactly(4))))
         if tag != _SEQUENCE_END or len(items) < 2:
             raise Refusal(DAMAGED)

@@ -10,8 +10,12 @@ from monai_temporal.data.readers.picture import Picture, Turn
 
 
 def pixel_size(tags: Attributes) -> tuple[float, float | None]:
-    """A pixel's height over its width, and its width in millimetres (PS3.3 10.7.1, C.7.6.3.1.7)."""
-    for keyword in ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio"):
+    """A pixel's height over its width, and its width in millimetres (PS3.3 10.7.1, C.7.6.3.1.7).
+
+    Converters write 1 by 1 where they know no better, so any other statement comes before that one.
+    """
+    keywords = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
+    for keyword in sorted(keywords, key=lambda keyword: set(tags.numbers(keyword)) == {1}):
         sizes = tags.numbers(keyword)
         if len(sizes) in (1, 2) and min(sizes) > 0:
             return sizes[0] / sizes[-1], None if keyword == "PixelAspectRatio" else sizes[-1]

@@ -14,6 +14,7 @@ from monai_temporal.data.readers.guard import Refusal, guarded
 from monai_temporal.data.readers.nifti import decode_nifti
 from monai_temporal.data.readers.options import DEFAULT_OPTIONS, ReadOptions
 from monai_temporal.data.readers.picture import Picture
+from monai_temporal.data.readers.png import without_large_metadata
 from monai_temporal.data.readers.raster import decode_raster, exif_turn, open_raster
 from monai_temporal.utils.files import StrPath
 
@@ -37,7 +38,7 @@ def _read(file: BinaryIO, options: ReadOptions) -> np.ndarray:
         case Format.NIFTI:
             picture = decode_nifti(file, options)
         case Format.RASTER:
-            picture = _decode_raster(file)
+            picture = _decode_raster(without_large_metadata(file))
     return picture.turn.apply(_labels(picture.values))
 
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from monai_temporal.data.readers.outliers import own_range
+
 Shape = tuple[int, int]
 
 
@@ -81,7 +83,7 @@ def stretch(values: np.ndarray, low: float, high: float) -> np.ndarray:
 
 def brightness(values: np.ndarray, *, invert: bool) -> np.ndarray:
     """The grey scale of a file that states none: bytes are shown as they are, and deeper values fill the range."""
-    low, high = (0.0, 255.0) if values.dtype == np.uint8 else (float(values.min()), float(values.max()))
+    low, high = (0.0, 255.0) if values.dtype == np.uint8 else own_range(values)
     return stretch(values, high, low) if invert else stretch(values, low, high)
 
 

@@ -17,6 +17,7 @@ from monai_temporal.data.readers.formats import RASTERS
 from monai_temporal.data.readers.guard import DAMAGED, TOO_LARGE, Refusal, check_size, check_values
 from monai_temporal.data.readers.options import ReadOptions
 from monai_temporal.data.readers.picture import Picture, Turn, brightness, luma, reduction
+from monai_temporal.data.readers.png import without_large_metadata
 
 MAX_TILES = 4096
 JPEG2000_START = b"\xff\x4f\xff\x51"
@@ -40,6 +41,7 @@ with suppress(OSError, AttributeError):
 
 def read_raster(file: BinaryIO, options: ReadOptions, min_size: int | None) -> Picture:
     """The picture as brightness in [0, 1]."""
+    file = without_large_metadata(file)
     image = open_raster(file)
     picture = decode_raster(file, reduction((image.height, image.width), 1.0, min_size))
     check_values(picture.values)

@@ -8,7 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from monai_temporal.data.identity import distinct_ids
 from monai_temporal.data.tables import dates, values
+from monai_temporal.data.tables.clock import clock_column, read_clock
 from monai_temporal.data.tables.headers import FIXED_COLUMNS, TIME_COLUMNS, USUAL_TARGETS, key
 from monai_temporal.data.tables.paths import read_paths
 from monai_temporal.data.tables.problems import Problems
@@ -26,6 +28,7 @@ class Columns:
         self.cells = cells
         self._separator, self._date_order, self._problems = separator, date_order, problems
         self._read: dict[str, tuple[pd.Series, Callable[[Any], str] | None]] = {}
+        self._clock = clock_column(cells)
 
     def text(self, name: str) -> pd.Series:
         if name in self.cells:
@@ -34,7 +37,11 @@ class Columns:
 
     def ids(self, *, required: bool) -> pd.Series:
         required = required and "patient_id" in self.cells
-        return self._keep(values.read_ids(self.text("patient_id"), required=required, problems=self._problems))
+        ids = values.read_ids(self.text("patient_id"), required=required, problems=self._problems)
+        if issuer := next((name for name in self.cells if key(name) == "issuerofpatientid"), None):
+            issuers = each(self.cells[issuer], lambda text: text if values.plain(text) else "")
+            ids[:] = distinct_ids(ids.tolist(), issuers.tolist())
+        return self._keep(ids)
 
     def paths(self, name: str, *, folder: Path, must_exist: bool) -> pd.Series:
         cells = self.text(name)
@@ -81,8 +88,8 @@ class Columns:
         return {name: self._standard(name) for name in others if name in USUAL_TARGETS or _is_yes_no(self.cells[name])}
 
     def understood(self) -> pd.DataFrame:
-        """The table as text, with whatever could be read in its standard form."""
-        return pd.DataFrame({name: self._standard(name) for name in self.cells}, dtype=object)
+        """The table as text, with whatever could be read in its standard form. `date` holds the time of day."""
+        return pd.DataFrame({name: self._standard(name) for name in self.cells if name != self._clock}, dtype=object)
 
     def _keep(self, read: pd.Series, show: Callable[[Any], str] | None = None) -> pd.Series:
         self._read.setdefault(read.name, (read, show))
@@ -94,10 +101,12 @@ class Columns:
     def _time(self, name: str, problems: Problems) -> pd.Series:
         if not _is_date(name):
             return values.read_numbers(self.text(name), separator=self._separator, problems=problems)
-        others = (self.cells[other] for other in self.cells if _is_date(other))
+        others = [self.cells[other] for other in self.cells if _is_date(other)]
         days = dates.read_dates(self.text(name), order=self._date_order, others=others, problems=problems)
         if not self._separator:
             dates.check_not_half_converted(self.text(name), problems=problems)
+        if name == "date" and self._clock:
+            days = days.mask(days % 1 == 0, days + read_clock(self.cells[self._clock], problems=problems).fillna(0))
         return days.rename(name)
 
     def _standard(self, name: str) -> pd.Series:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
-from datetime import datetime, timedelta
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
 import pandas as pd
 from dateutil import parser
 
+from monai_temporal.data.identity import placeholder_dates
 from monai_temporal.data.tables.problems import Problems, quoted
 from monai_temporal.data.tables.values import each, number, plain
 
@@ -19,6 +20,7 @@ DateOrder = Literal["dmy", "mdy"]
 _FIX = "Write dates as YYYY-MM-DD."
 _EPOCH = datetime(1970, 1, 1)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+_FIRST_OF_1901 = date(1901, 1, 1)
 _CLOCK = (
     r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)? ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?"
@@ -37,6 +39,11 @@ class Readings(NamedTuple):
     mdy: float
 
 
+def is_date(text: str) -> bool:
+    """Whether plain text is spelt as a date. A spreadsheet's count of days is not, since any number can be one."""
+    return not number(text) < 100_000 and not all(map(math.isnan, _readings(text)))
+
+
 def settled_order(columns: Iterable[pd.Series]) -> DateOrder | None:
     """The order that dates such as 31/01/2024 show, if there are any and they agree."""
     found = [_readings(plain(text)) for cells in columns for text in cells.unique()]
@@ -46,13 +53,14 @@ def settled_order(columns: Iterable[pd.Series]) -> DateOrder | None:
 
 
 def read_dates(
-    cells: pd.Series, *, order: DateOrder | None, others: Iterable[pd.Series], problems: Problems
+    cells: pd.Series, *, order: DateOrder | None, others: Sequence[pd.Series], problems: Problems
 ) -> pd.Series:
     """Days since 1970. Without `order`, the column settles it, or else the `others` of the table do."""
     texts = each(cells, plain)
     codes, distinct = pd.factorize(texts.to_numpy())
     both = pd.DataFrame(map(_readings, distinct), columns=Readings._fields, dtype=float).iloc[codes]
     both.index = cells.index
+    both = _without_placeholders(both, others)
     dmy, mdy = both["dmy"], both["mdy"]
     only = {"dmy": dmy.notna() & mdy.isna(), "mdy": mdy.notna() & dmy.isna()}
     shown = [name for name in only if only[name].any()]
@@ -99,6 +107,18 @@ def iso_text(days: float) -> str:
     return (_EPOCH + timedelta(seconds=round(days * 86400))).isoformat().removesuffix("T00:00:00")
 
 
+def _without_placeholders(readings: pd.DataFrame, columns: Sequence[pd.Series]) -> pd.DataFrame:
+    """NaN for dates such as 1900-01-01 that stand for "no date" among those in the table's `columns`."""
+    whole_days = readings // 1
+    if not (whole_days <= (_FIRST_OF_1901 - _EPOCH.date()).days).any(axis=None):
+        return readings
+    stated = {days for cells in columns for text in cells.unique() for days in _readings(plain(text))}
+    dates = {_EPOCH.date() + timedelta(days // 1) for days in stated if not math.isnan(days)}
+    if dates == {_FIRST_OF_1901}:  # A shifted cohort in which each patient has a single film.
+        return readings
+    return readings.mask(whole_days.isin([(day - _EPOCH.date()).days for day in placeholder_dates(dates)]))
+
+
 def _may_start_with_year(texts: Iterable[str]) -> bool:
     """Whether all the dates are like 21-03-14, which is as likely to be in 2021 as in 2014."""
     return all(re.match(r"\d\d-(0[1-9]|1[0-2])-([0-2]\d|3[01])(?!\d)", text) for text in texts if text)
@@ -141,5 +161,5 @@ def _from_month_name(text: str) -> float:
 
 
 def _days(moment: datetime) -> float:
-    """NaN for the years 1900 and 9999, which databases write in place of a missing date."""
-    return (moment - _EPOCH) / timedelta(days=1) if 1900 < moment.year < 3000 else math.nan
+    """NaN for years such as 1 and 9999, which databases write in place of a missing date."""
+    return (moment - _EPOCH) / timedelta(days=1) if 1800 < moment.year < 3000 else math.nan

@@ -92,6 +92,8 @@ def _check_overflow(body: pd.DataFrame, header: list[str], separator: str, probl
 def _named_once(body: pd.DataFrame, names: list[str], known: Collection[str], problems: Problems) -> pd.DataFrame:
     columns: dict[str, pd.Series] = {}
     for name, (column, cells) in zip(names, body.items(), strict=True):
+        if not name:
+            continue
         if name not in columns:
             columns[name] = cells
         elif name not in known or name in ("view", "sex", "age"):

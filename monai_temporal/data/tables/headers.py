@@ -14,6 +14,12 @@ from monai_temporal.utils.errors import InputError
 TIME_COLUMNS = ("date", "day", "month", "visit")
 FIXED_COLUMNS = ("image", "patient_id", *TIME_COLUMNS, "exclude", "side", "mask", "box", "view", "sex", "age", "split")
 USUAL_TARGETS = {"ventilation": 2, "kl_grade": 5}
+IGNORE = "ignore"  # In --columns, the name for a column that is to be passed over.
+# The films' date in a dump of headers, best first. One is taken for `date` if the table has no time column.
+_STUDY_DATES = (
+    "studydate", "studydatetime", "studydatedicom", "examdate", "seriesdate", "acquisitiondate", "acquisitiondatetime",
+    "contentdate",
+)  # fmt: skip
 # Offered in a message and never assumed: `id` can as well number the images.
 _OTHER_WORDS = {
     "image": ("filename", "file", "path", "filepath", "img"),
@@ -70,15 +76,24 @@ def rename(
     optional: Collection[str],
     problems: Problems,
 ) -> list[str]:
-    """The headers with the manifest's names in place of the user's. A pair for an `optional` name may be unused."""
+    """The headers with the manifest's names in place of the user's. A pair for an `optional` name may be unused.
+
+    A column that is paired with `IGNORE` gets an empty name.
+    """
     ours = {key(name): name for name in reversed(list(known))}
     present = {key(header) for header in headers}
-    mapped: dict[str, str] = {}
-    for theirs, name in _oriented(pairs, present, ours, problems):
+    ignoring = [pair for pair in pairs if IGNORE in map(key, pair)]
+    if IGNORE in present:  # Then "ignore=exclude" renames the table's own column.
+        ignoring = [pair for pair in ignoring if ours.keys().isdisjoint(map(key, pair))]
+    mapped = {key(name): "" for pair in ignoring for name in pair}
+    for theirs, name in _oriented([pair for pair in pairs if pair not in ignoring], present, ours, problems):
         if key(theirs) in present:
             mapped[key(theirs)] = ours.get(key(name), name)
         elif (key(name) not in present and name not in optional) or _nearest(theirs, set(headers) - {name}, 0.8):
             problems.add(f"--columns names {quoted(theirs)}, but there is no such column. {_offer(theirs, headers)}")
+    if {key(mapped.get(name, name)) for name in present}.isdisjoint(TIME_COLUMNS):
+        study_dates = [name for name in _STUDY_DATES if name in present and name not in mapped]
+        mapped |= dict.fromkeys(study_dates[:1], "date")
     taken = {key(name) for name in mapped.values()}
     return [
         mapped.get(key(header), f"{header} (original)" if key(header) in taken else ours.get(key(header), header))

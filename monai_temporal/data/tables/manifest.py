@@ -14,6 +14,7 @@ import pandas as pd
 from monai_temporal.data.tables import consistency, headers, values
 from monai_temporal.data.tables.columns import Columns
 from monai_temporal.data.tables.dates import DateOrder
+from monai_temporal.data.tables.events import event_columns, unread_event
 from monai_temporal.data.tables.grid import read_grid
 from monai_temporal.data.tables.problems import Problems, quoted
 from monai_temporal.data.tables.timeline import Timeline
@@ -90,11 +91,13 @@ def read_manifest(
 
     Args:
         path: the table. Relative paths in it start from its folder.
-        target: the column of labels. `<target>_day` or `<target>_date` says when the event happened.
+        target: the column of labels. `<target>_day` or `<target>_date` says when the event happened. Without them,
+            another column that seems to say so is a problem.
         classes: labels are whole numbers below this. Two classes can also be yes and no.
         target_per_patient: whether a label or event time on one of a patient's rows holds for all of them.
         temporal_target: a column of classes for the temporal network, which always belong to the row.
         columns: the user's names and the manifest's, either way round: a mapping, or "File=image,MRN=patient_id".
+            A column that is paired with `ignore` is passed over.
         date_order: how to read 03/04/2021. Needed only where no other date in the table settles it.
         require_patient_id: whether every row must have one.
         require_target: whether the columns `target` and `temporal_target` must be there.
@@ -195,6 +198,9 @@ def _outcome(
                 problems.add_cells((label == 0) & events[kind].notna(), cells, cause)
             if patients:
                 events[kind] = patients.share(events[kind], cells, fix="A patient has one event: keep the first.")
+    if classes == 2 and target in table.cells and not any(times.notna().any() for times in events.values()):
+        for name in event_columns(table.cells, target, label=label, per_patient=patients is not None):
+            problems.add(unread_event(table.cells[name], target))
     return label, events
 
 
