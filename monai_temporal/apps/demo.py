@@ -10,6 +10,7 @@ from monai.bundle import ConfigWorkflow
 from monai_temporal.apps.bundle_copy import new_folder
 from monai_temporal.data.phantom import Phantom
 from monai_temporal.utils.files import shipped_bundle
+from monai_temporal.workflows.typed_options import literal
 
 COHORT = Phantom(patients=80, unlabelled=20, cue=0.1)
 NEW_PATIENTS = Phantom(patients=8, visits=(1, 1), cue=0.1, seed=1)
@@ -39,7 +40,10 @@ def _run(step: str, bundle: Path, config: str, **options: Path | str) -> None:
     values = {"bundle_root": bundle, "config_file": bundle / "configs" / config, **options}
     words = " \\\n    ".join(f"--{name} {shlex.quote(str(value))}" for name, value in values.items())
     print(f"\n{step}, as this command does:\n  python -m monai.bundle run \\\n    {words}\n", flush=True)
-    workflow = ConfigWorkflow(**{name: str(value) for name, value in values.items()})
+    config_file = str(values.pop("config_file"))
+    workflow = ConfigWorkflow(
+        config_file=[config_file], **{name: literal(str(value)) for name, value in values.items()}
+    )
     workflow.initialize()
     workflow.run()
     workflow.finalize()

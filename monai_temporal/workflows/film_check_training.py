@@ -26,6 +26,8 @@ class FilmCheckTrainer(StageTrainer):
         return {"loss": kind + polarity / 2, "kind": kind, "polarity": polarity}
 
 
+@fire.decorators.SetParseFn(str)  # fire would read a path as Python
+@fire.decorators.SetParseFns(steps=int, drawings=int, seed=int)
 def train_film_check(
     knees: str, *chests: str, output_dir: str, steps: int = 4000, drawings: int = 12000, seed: int = 0
 ) -> None:

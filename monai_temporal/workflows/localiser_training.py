@@ -37,6 +37,8 @@ class LocaliserTrainer(StageTrainer):
         return vote_losses(self.forward(batch["image"]), batch["boxes"])
 
 
+@fire.decorators.SetParseFn(str)  # fire would read a path as Python
+@fire.decorators.SetParseFns(steps=int, drawings=int, seed=int)
 def train_localiser(
     knees: str, *chests: str, output_dir: str, steps: int = 2000, drawings: int = 4000, seed: int = 0
 ) -> None:

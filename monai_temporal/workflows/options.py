@@ -14,7 +14,9 @@ from typing import Any, TypeVar
 from monai.bundle import ConfigParser, ConfigWorkflow
 
 from monai_temporal.utils.errors import InputError, exit_on_input_error, suggestion
+from monai_temporal.utils.files import read_json
 from monai_temporal.utils.settings import Settings
+from monai_temporal.workflows.typed_options import given_options, literal, restore_options
 
 FORMAT_VERSION = 2
 """Of the bundles and run folders that this release writes. It reads every earlier one."""
@@ -40,11 +42,29 @@ def check_format(version: object, source: Path) -> None:
         )
 
 
+def checked_workflow() -> ConfigWorkflow:
+    """The running workflow, with its text as it was typed. Left out, `bundle_root` is the bundle of its config."""
+    workflow = running_workflow()
+    parser = workflow.parser
+    configs = workflow.config_root_path.absolute()
+    check_format(parser.get("_meta_#format_version"), workflow.config_root_path / "metadata.json")
+    given = given_options()
+    if "bundle_root" not in given and parser.get("bundle_root") == "." and configs.name == "configs":
+        parser["bundle_root"] = literal(str(configs.parent))
+    restore_options(parser, given)
+    return workflow
+
+
 def option_values() -> dict[str, Any]:
     """Every top-level value of the running config, with the command line's changes."""
-    workflow = running_workflow()
-    check_format(workflow.parser.get("_meta_#format_version"), workflow.config_root_path / "metadata.json")
-    return {name: workflow.parser.get_parsed_content(name) for name in _option_names(workflow)}
+    workflow = checked_workflow()
+    values = {name: workflow.parser.get_parsed_content(name) for name in _option_names(workflow)}
+    if not _inference_config(values).is_file():
+        raise InputError(
+            f"--bundle_root {values['bundle_root']} is not a bundle: it has no configs/inference.json. "
+            "Leave the option out to use the bundle that holds the config."
+        )
+    return values
 
 
 def training_values() -> dict[str, Any]:
@@ -54,6 +74,12 @@ def training_values() -> dict[str, Any]:
     for name, value in option_values().items():
         both = isinstance(value, dict) and isinstance(values.get(name), dict)
         values[name] = values[name] | value if both else value
+    own = read_json(_inference_config(values))["preprocessing"].get("anatomy")
+    if values["anatomy"] != own:
+        raise InputError(
+            f"--anatomy {values['anatomy']}: the bundle {values['bundle_root']} is not made for that. "
+            "Train chests with covid_outcome_classification, and knees with knee_kl_classification."
+        )
     return values
 
 
@@ -72,9 +98,8 @@ def run_checked(name: str) -> None:
     An option that nothing in the config refers to is refused first.
     """
     with exit_on_input_error():
-        workflow = running_workflow()
+        workflow = checked_workflow()
         parser = workflow.parser
-        check_format(parser.get("_meta_#format_version"), workflow.config_root_path / "metadata.json")
         # An override such as --model#weights can take away the only reference to an option of the file's own.
         text = str(parser.get()) + (workflow.config_root_path / "inference.json").read_text(encoding="utf-8")
         used = {name, *re.findall(r"@(\w+)", text)} & set(parser.get())
@@ -83,6 +108,10 @@ def run_checked(name: str) -> None:
         if unknown:
             raise InputError("\n".join(f"unknown option {option}. {suggestion(option, valid)}" for option in unknown))
         parser.get_parsed_content(name).run()
+
+
+def _inference_config(values: dict[str, Any]) -> Path:
+    return Path(str(values["bundle_root"])).expanduser() / "configs" / "inference.json"
 
 
 def _option_names(workflow: ConfigWorkflow) -> list[str]:
