@@ -37,13 +37,17 @@ class ResultObjects:
     Args:
         metadata: the bundle's ``metadata.json``.
         weights: the SHA-256 of the model's weights, which the report records.
+        standing: a sentence on how the model was measured, which the report records too.
     """
 
-    def __init__(self, metadata: Mapping[str, Any], anatomy: str, calibration: Calibration, weights: str) -> None:
+    def __init__(
+        self, metadata: Mapping[str, Any], anatomy: str, calibration: Calibration, weights: str, standing: str
+    ) -> None:
         self.anatomy, self.use, self.classes = anatomy, metadata["intended_use"], len(calibration.bias)
         self.device = uid.generate_uid(entropy_srcs=[weights])
         facts = [
             self.use,
+            standing,
             f"Target: {metadata['target']}",
             f"Probabilities: {'calibrated' if calibration.rows else 'not calibrated'}",
             *([] if calibration.threshold is None else [f"Yes from a risk of {calibration.threshold:.4f}"]),
@@ -83,7 +87,7 @@ class ResultObjects:
             numbers = {_code(f"P_KL{k}", f"Probability of KL {k}"): prediction[f"p_{k}"] for k in range(self.classes)}
             numbers[_code("P_KL2_OR_MORE", "Probability of KL 2 or more")] = prediction["kl2_or_more"]
         name = f"{side.meaning} knee" if side else self.anatomy.capitalize()
-        return hd.sr.MeasurementsAndQualitativeEvaluations(
+        group = hd.sr.MeasurementsAndQualitativeEvaluations(
             hd.sr.TrackingIdentifier(hd.UID(), name),
             algorithm_id=self.algorithm,
             finding_sites=[hd.sr.FindingSite(_SITES[self.anatomy], laterality=side)],
@@ -91,6 +95,24 @@ class ResultObjects:
             qualitative_evaluations=[hd.sr.QualitativeEvaluation(*answer)],
             source_images=[hd.sr.SourceImageForMeasurementGroup(source.SOPClassUID, source.SOPInstanceUID)],
         )
+        for code, text in self._doubts(prediction).items():  # highdicom's template takes coded evaluations alone
+            group[0].ContentSequence.append(hd.sr.TextContentItem(code, text, hd.sr.RelationshipTypeValues.CONTAINS))
+        return group
+
+    def _doubts(self, prediction: Prediction) -> dict[Code, str]:
+        """Those of `prediction_set` and `note` that aren't empty, with the classes by name."""
+        names = ["No", "Yes"] if self.classes == 2 else [f"KL {grade}" for grade in range(self.classes)]
+        possible = re.sub(r"\d+", lambda number: names[int(number[0])], prediction["prediction_set"])
+        doubts = {_code("PREDICTION_SET", "Not ruled out"): possible, codes.DCM.Comment: prediction["note"]}
+        return {code: text for code, text in doubts.items() if text}
+
+    def _comments(self, predictions: Sequence[Prediction]) -> str:
+        lines = [self.use]
+        for prediction in predictions:
+            side = _SIDES.get(prediction["side"]) if self.anatomy == "knee" else None
+            subject = f"{side.meaning} knee. " if side else ""
+            lines += [f"{subject}{code.meaning}: {text}" for code, text in self._doubts(prediction).items()]
+        return "\r\n".join(lines)
 
     def _capture(self, source: Dataset, predictions: Sequence[Prediction], picture: np.ndarray) -> Dataset:
         capture = hd.sc.SCImage(
@@ -105,7 +127,7 @@ class ResultObjects:
         capture.copy_patient_and_study_information(source)
         capture.PatientOrientation = []  # highdicom insists on one, and most films leave theirs unsaid
         capture.ConversionType, capture.BodyPartExamined = "WSD", self.anatomy.upper()
-        capture.ImageComments = self.use
+        capture.ImageComments = self._comments(predictions)
         capture.DerivationDescription = "Grad-CAM over the film: where the evidence lies, not how strong it is"
         capture.SourceImageSequence = [reference := Dataset()]
         reference.ReferencedSOPClassUID, reference.ReferencedSOPInstanceUID = source.SOPClassUID, source.SOPInstanceUID

@@ -37,8 +37,9 @@ class DicomResults:
                 "--dicom needs highdicom and pydicom 3. Install them with: pip install highdicom"
             ) from None
         model.load()
+        weights = file_digest(model.models / "model.pt")
         self.objects = ResultObjects(
-            metadata, model.prepare.anatomy, model.calibration, file_digest(model.models / "model.pt")
+            metadata, model.prepare.anatomy, model.calibration, weights, model.standing.summary
         )
 
     def __call__(

@@ -14,16 +14,20 @@ from monai.bundle import ConfigComponent, ConfigParser
 from monai.inferers import Inferer, SimpleInferer
 
 from monai_temporal.metrics.calibration import Calibration
+from monai_temporal.metrics.standing import Standing
 from monai_temporal.networks.snapshot import SingleFilmNetwork
 from monai_temporal.transforms.finish import FinishFilm
 from monai_temporal.transforms.prepare import PrepareFilm, View
 from monai_temporal.utils.errors import InputError, user_error
-from monai_temporal.utils.files import StrPath
+from monai_temporal.utils.files import StrPath, file_digest
 from monai_temporal.utils.hardware import pick_device
 from monai_temporal.utils.parallel import chunks, ordered_map
 from monai_temporal.utils.weights import load_weights
 from monai_temporal.visualize.saliency import grad_cam
+from monai_temporal.workflows.bundle_standing import read_standing
+from monai_temporal.workflows.journal import configuration
 from monai_temporal.workflows.options import check_format
+from monai_temporal.workflows.typed_options import literal
 
 _SHARE = 2
 """The views that one CPU thread takes at a time. A team of threads would wait on any that is decoding a film."""
@@ -63,10 +67,23 @@ class FilmModel:
     def calibration(self) -> Calibration:
         return Calibration.load(self.models / "calibration.json")
 
+    @cached_property
+    def standing(self) -> Standing:
+        """On whom the model was measured, how well it did, and whether it is calibrated."""
+        return read_standing(self.models)
+
+    def identity(self) -> list[Any]:
+        """Everything but the film and its row that a prediction depends on."""
+        paths = [*self.models.iterdir(), *self.models.parent.glob("configs/metadata.json")]
+        files = {path.name: file_digest(path) for path in paths if path.is_file()}
+        steps = [self.prepare.identity(), self.finish.settings, configuration(self.network)]
+        return [files, *steps, configuration(self.inferer), self.device.type]
+
     def load(self) -> Self:
         """Load every file now, so that a wrong one is refused before any film is read."""
         prepare = self.prepare
-        _ = self.network, self.calibration, prepare.correct, prepare.recognise, prepare.segment, prepare.locate
+        _ = self.network, self.calibration, self.standing
+        _ = prepare.correct, prepare.recognise, prepare.segment, prepare.locate
         return self
 
     @classmethod
@@ -78,7 +95,13 @@ class FilmModel:
         """One row for the film, or for each of its knees. `row` may give its `mask`, `box` and `side`."""
         views = self.prepare({"image": image, **row}).views
         table = prediction_columns(self.logits(views), self.calibration)
-        return table.assign(side=[view.side for view in views]) if self.prepare.anatomy == "knee" else table
+        if self.prepare.anatomy == "knee":
+            table["side"] = [view.side for view in views]
+        return table.assign(note=[self.note(view) for view in views])
+
+    def note(self, view: View) -> str:
+        """The doubts about a view's prediction: those about the film, and those about the model."""
+        return join_notes(view.note, self.standing.note)
 
     def inputs(self, views: Sequence[View]) -> torch.Tensor:
         return torch.from_numpy(np.stack([self.finish(view) for view in views]))[:, None].to(self.device) / 255
@@ -99,6 +122,10 @@ class FilmModel:
         return grad_cam(self.network, self.inputs(views)).cpu().numpy()
 
 
+def join_notes(*notes: str) -> str:
+    return "; ".join(filter(None, notes))
+
+
 def prediction_columns(logits: np.ndarray, calibration: Calibration) -> pd.DataFrame:
     """`prediction`, `p_0`, `p_1`, ..., `kl2_or_more` for grades, and `prediction_set`."""
     p = calibration.probabilities(logits)
@@ -117,7 +144,7 @@ def bundle_parser(bundle_root: StrPath, **options: Any) -> ConfigParser:
     parser.read_config(root / "configs" / "inference.json")
     parser.read_meta(root / "configs" / "metadata.json")
     check_format(parser.get("_meta_#format_version"), root)
-    parser.update({"bundle_root": str(root.resolve()), **options})
+    parser.update({"bundle_root": literal(str(root.resolve())), **options})
     return parser
 
 

@@ -14,14 +14,20 @@ import torch
 
 from monai_temporal.data.series import find_series
 from monai_temporal.metrics.calibration import Calibration
+from monai_temporal.metrics.standing import Standing
 from monai_temporal.networks.series_classifier import SeriesClassifier
 from monai_temporal.networks.zone_features import ZoneFeatures
 from monai_temporal.transforms.finish import ZONES, Registration, SeriesZones
 from monai_temporal.transforms.prepare import View
+from monai_temporal.utils.errors import UnusableImageError
+from monai_temporal.utils.files import digest
 from monai_temporal.utils.weights import load_weights
-from monai_temporal.workflows.film_model import FilmModel
+from monai_temporal.workflows.bundle_standing import read_history_standing
+from monai_temporal.workflows.film_model import FilmModel, join_notes
+from monai_temporal.workflows.journal import Journal
 
 logger = logging.getLogger(__name__)
+_UNREGISTERED = "registration failed, so the history saw this film as it is"
 
 
 class HistoryModel:
@@ -38,6 +44,11 @@ class HistoryModel:
         self.model, self.spec, self.zone_spec = model, network, zones
         self.timed, self.zone_names = network["timed"], ZONES[model.prepare.anatomy]
         self.cut = SeriesZones(model.prepare.anatomy, model.finish, zones["size"], registration)
+        self.registration = registration
+
+    @cached_property
+    def standing(self) -> Standing:
+        return read_history_standing(self.model.models)
 
     @cached_property
     def _parts(self) -> tuple[ZoneFeatures, SeriesClassifier, Calibration]:
@@ -71,7 +82,9 @@ class HistoryModel:
             failed.numpy(),
         )
 
-    def extend(self, table: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def extend(
+        self, table: pd.DataFrame, rows: pd.DataFrame, journal: Journal | None = None
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Add `history_visits` and `history_p_*` to predictions whose `film` numbers the manifest's `rows`.
 
         At a first or an undated visit the history is that film alone. Also returns each visit's and zone's attention.
@@ -84,20 +97,68 @@ class HistoryModel:
             series = []
         if not series:
             return table, pd.DataFrame()
-        single = table.filter(regex=r"^p_\d+$")
-        history, attention = single.add_prefix("history_"), []
-        table = table.assign(history_visits=pd.Series(1, good.index, dtype="Int64"))
+        films = rows.to_dict("records")
+        records = table.to_dict("index")
+        single = list(table.filter(regex=r"^p_\d+$"))
+        history = [f"history_{name}" for name in single]
+        for at in good.index:
+            records[at] |= {"history_visits": 1} | {f"history_{name}": records[at][name] for name in single}
+        attention: list[tuple[Any, ...]] = []
         for index in series:
-            views = [
-                self.model.prepare(rows.iloc[table["film"][at]].to_dict()).views[table["view"][at]] for at in index
-            ]
-            probabilities, weights, failed = self(views, visits["time"][index].tolist())
-            history.loc[index[1:]], table.loc[index, "history_visits"] = probabilities, np.arange(len(index)) + 1
-            table.loc[index[failed], "note"] = "registration failed, so the history saw this film as it is"
-            names = table["image"][index].tolist()
+            own = [records[at] for at in index]
+            found = self._series([(films[record["film"]], record["view"]) for record in own], journal)
+            for at, error in zip(index, found["errors"], strict=True):
+                if error:
+                    known = ("film", "view", "image", "patient_id", "side")
+                    records[at] = {name: records[at][name] for name in known} | {"error": error, "note": ""}
+            seen = [record for record, error in zip(own, found["errors"], strict=True) if not error]
+            attention += self._fill_in(seen, found, history)
+        extended = pd.DataFrame(list(records.values()), table.index, [*table, "history_visits", *history])
+        return (
+            extended.astype({"prediction": "Int64", "history_visits": "Int64"}),
+            pd.DataFrame(attention, columns=["image", "side", "visit", "zone", "attention"]),
+        )
+
+    def _series(self, visits: list[tuple[dict[str, Any], int]], journal: Journal | None) -> dict[str, list[Any]]:
+        """What a call gives for the visits (a row and its view's number) whose `errors` are empty, as plain lists."""
+        key = ""
+        if journal:
+            options = [dict(self.spec), dict(self.zone_spec), self.registration]
+            key = digest(repr(options), [journal.key(row, view) for row, view in visits])
+            if kept := journal.find(key):
+                return kept
+        found: dict[str, list[Any]] = {"errors": [], "probabilities": [], "attention": [], "failed": []}
+        views = []
+        times = []
+        for row, view in visits:
+            try:
+                views.append(self.model.prepare(row).views[view])
+                times.append(row["time"])
+                found["errors"].append("")
+            except UnusableImageError as error:  # the file went or changed after its own prediction
+                found["errors"].append(error.cause)
+        if len(views) > 1:
+            probabilities, attention, failed = self(views, times)
+            found["probabilities"] = probabilities.tolist()
+            found["attention"] = [grid.tolist() for grid in attention]
+            found["failed"] = failed.tolist()
+        if journal and not any(found["errors"]):
+            journal.add(key, found)
+        return found
+
+    def _fill_in(
+        self, records: list[dict[str, Any]], found: dict[str, list[Any]], columns: list[str]
+    ) -> list[tuple[Any, ...]]:
+        """Write a series' results into its visits' `records`, and give its rows of ``attention.csv``."""
+        attention = []
+        for now, record in enumerate(records[1:], start=1):
+            record.update(zip(columns, found["probabilities"][now - 1], strict=True))
+            record["history_visits"] = now + 1
+            record["note"] = join_notes(
+                record["note"], _UNREGISTERED * found["failed"][now], self.standing.history_note
+            )
             attention += [
-                (names[now], table["side"][index[now]], names[visit], self.zone_names[zone], weight)
-                for now, grid in enumerate(weights, start=1)
-                for (zone, visit), weight in np.ndenumerate(grid)
+                (record["image"], record["side"], records[visit]["image"], self.zone_names[zone], weight)
+                for (zone, visit), weight in np.ndenumerate(np.float32(found["attention"][now - 1]))
             ]
-        return table.join(history), pd.DataFrame(attention, columns=["image", "side", "visit", "zone", "attention"])
+        return attention

@@ -13,19 +13,29 @@ import numpy as np
 import pandas as pd
 from monai.data import Dataset
 
+from monai_temporal.data.readers.own_output import save_own_picture
 from monai_temporal.data.tables import write_table
 from monai_temporal.handlers.progress import progress_bar
 from monai_temporal.transforms.prepare import Prepared, PrepareFilm, View
 from monai_temporal.utils.errors import InputError, UnusableImageError
-from monai_temporal.utils.files import StrPath, atomic_path
+from monai_temporal.utils.files import StrPath
 from monai_temporal.utils.hardware import suggesting_smaller_batch
 from monai_temporal.utils.parallel import chunks, ordered_map
 from monai_temporal.utils.settings import as_switch
 from monai_temporal.visualize.overlay import colour_overlay, heat_on_film
-from monai_temporal.workflows.film_model import FilmModel, prediction_columns
+from monai_temporal.workflows.film_model import FilmModel, join_notes, prediction_columns
 from monai_temporal.workflows.forecast import HistoryModel
-from monai_temporal.workflows.inputs import inference_rows
-from monai_temporal.workflows.run_folder import keep_earlier, locked
+from monai_temporal.workflows.inputs import check_wanted, inference_rows
+from monai_temporal.workflows.journal import Journal
+from monai_temporal.workflows.prediction_folder import (
+    LINKS,
+    TABLE,
+    archive_results,
+    prediction_folder,
+    remove_unlinked_pictures,
+    report_outcome,
+)
+from monai_temporal.workflows.run_folder import locked
 
 logger = logging.getLogger(__name__)
 Row = dict[str, Any]
@@ -33,16 +43,24 @@ Film = tuple[Row, Prepared | str]
 """A manifest's row with its prepared film, or with the reason why there is none."""
 ResultWriter = Callable[[Path, Row, pd.DataFrame, Any], dict[str, str]]
 """Writes files for one film's predictions and picture, and gives their paths by column, or a ``note``."""
-RESULTS = ("predictions.csv", "attention.csv", "heatmaps", "dicom_results")
 
 
 class FilmDataset(Dataset):
-    """The films that `source` names."""
+    """The films that `source` names.
+
+    Args:
+        skip: has no effect. Bundles of format version 1 pass it.
+        options: for :func:`read_manifest`, such as `columns` and `date_order`.
+    """
 
     transform: Any
 
-    def __init__(self, source: StrPath | None, transform: PrepareFilm, **options: Any) -> None:
-        self.source, self.transform, self.options = source, transform, options
+    def __init__(
+        self, source: StrPath | None, transform: PrepareFilm, *, skip: StrPath | None = None, **options: Any
+    ) -> None:
+        self.source = source
+        self.transform = transform
+        self.options = options
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -58,6 +76,7 @@ class FilmDataset(Dataset):
 
 def try_to_prepare(prepare: PrepareFilm, row: Row) -> Film:
     try:
+        check_wanted(row)
         return row, prepare(row)
     except UnusableImageError as error:
         return row, error.cause
@@ -71,7 +90,8 @@ def predict_films(model: FilmModel, films: Iterable[tuple[int, Film]]) -> pd.Dat
         if isinstance(film, str):
             records.append(known | {"error": film, "note": ""})
             continue
-        records += [known | {"view": n, "side": v.side, "error": "", "note": v.note} for n, v in enumerate(film.views)]
+        for place, view in enumerate(film.views):
+            records.append(known | {"view": place, "side": view.side, "error": "", "note": model.note(view)})
         views += film.views
     facts = pd.DataFrame(records)
     logits = model.logits(views) if views else np.zeros((0, len(model.calibration.bias)))
@@ -79,16 +99,10 @@ def predict_films(model: FilmModel, films: Iterable[tuple[int, Film]]) -> pd.Dat
     return pd.concat([facts.drop(columns=["error", "note"]), found, facts[["error", "note"]]], axis=1)
 
 
-def prediction_folder(output_dir: StrPath | None) -> Path:
-    if output_dir is None:
-        raise InputError("--output_dir is required")
-    if ((folder := Path(str(output_dir)).expanduser()) / "run.json").exists():
-        raise InputError(f"{folder} holds a training run's results. Choose another --output_dir.")
-    return folder
-
-
 class BatchPredictor:
     """Writes ``predictions.csv``. Films are decoded in threads while the network runs, and a bad one costs one row.
+
+    Each finished film is recorded at once, so after an interruption the same command does only the rest.
 
     Args:
         history: also predict from earlier visits, where a table has them.
@@ -114,56 +128,79 @@ class BatchPredictor:
         self.heatmaps = as_switch("--heatmaps", heatmaps)
 
     def run(self) -> pd.DataFrame:
-        self.output = prediction_folder(self.output_dir)
         self.model.load()
-        count, parts = len(self.dataset), []
-        self._check_films_stay()
-        with locked(self.output), progress_bar("predicting", count) as bar:
-            keep_earlier(self.output, RESULTS)
-            for batch in chunks(enumerate(ordered_map(self.dataset.__getitem__, range(count))), self.batch_size):
-                with suggesting_smaller_batch("predicting", self.batch_size):
-                    parts.append(self._predict(batch))
-                bar.update(len(batch))
-            table = pd.concat(parts, ignore_index=True).astype({"prediction": "Int64"})
+        images = (row["image"] for row in self.dataset.data)
+        self.output = prediction_folder(self.output_dir, self.dataset.source, images)
+        logger.info("%s", self.model.standing.summary)
+        with locked(self.output):
+            pictures = [self.heatmaps, bool(self.dicom), str(self.output), str(self.output.resolve())]
+            self.journal = Journal(self.output, [self.model.identity(), pictures])
+            archive_results(self.output, resumed=self.journal.resumed)
+            self.journal.start()
+            table = self._single_films()
             if self.history:
-                table, attention = self.history.extend(table, self.dataset.rows)
+                table, attention = self.history.extend(table, self.dataset.rows, self.journal)
                 if len(attention):
                     write_table(attention, self.output / "attention.csv")
             table = table.drop(columns=["film", "view"] + ["side"] * (self.model.prepare.anatomy == "chest"))
-            write_table(table, self.output / "predictions.csv")
-        failed = (table["error"] != "").sum()
-        logger.info(
-            "%d predictions, %d files not used: %s", len(table) - failed, failed, self.output / "predictions.csv"
-        )
+            remove_unlinked_pictures(self.output, table)
+            write_table(table, self.output / TABLE)
+            self.journal.finish()
+        report_outcome(table, self.output, "prediction")
         return table
 
-    def _check_films_stay(self) -> None:
-        """Earlier results are moved aside, and no film may go with them."""
-        for folder in (path.resolve() for name in RESULTS if (path := self.output / name).is_dir()):
-            if any(Path(row["image"]).resolve().is_relative_to(folder) for row in self.dataset.data):
-                raise InputError(f"{folder} holds films to predict, and results go there. Choose another --output_dir.")
+    def _single_films(self) -> pd.DataFrame:
+        """Every film's rows of the result, from the journal or else from the network."""
+        found: dict[int, list[Row]] = {}
+        with progress_bar("predicting", len(self.dataset)) as bar:
+            for batch in chunks(ordered_map(self._fetch, range(len(self.dataset))), self.batch_size):
+                found |= {number: kept for number, _, kept in batch if isinstance(kept, list)}
+                if new := [(number, key, film) for number, key, film in batch if not isinstance(film, list)]:
+                    with suggesting_smaller_batch("predicting", self.batch_size):
+                        found |= self._predict(new)
+                bar.update(len(batch))
+        records = [record | {"film": number} for number in sorted(found) for record in found[number]]
+        return pd.DataFrame(records).astype({"prediction": "Int64"})
 
-    def _predict(self, batch: list[tuple[int, Film]]) -> pd.DataFrame:
-        """The batch's rows of the result, after writing the pictures that were asked for."""
-        table = predict_films(self.model, batch)
-        for number, (row, film) in batch if self.heatmaps or self.dicom else []:
+    def _fetch(self, number: int) -> tuple[int, str, list[Row] | Film]:
+        """A film's number, its key in the journal, and its finished rows or else the film itself."""
+        key = self.journal.key(self.dataset.data[number], self._stem(number) if self.heatmaps or self.dicom else "")
+        return number, key, self.journal.find(key) or self.dataset[number]  # type: ignore[return-value]
+
+    def _predict(self, batch: list[tuple[int, str, Film]]) -> dict[int, list[Row]]:
+        """Each film's rows, with the pictures that were asked for. An error isn't recorded, since it may pass."""
+        predicted = self._rows((number, film) for number, _, film in batch)
+        found = {}
+        for number, key, (row, film) in batch:
+            records = [record for record in predicted if record["film"] == number]
             if not isinstance(film, str):
-                own = table["film"] == number
-                written = self._pictures(number, row, film.views, table[own])
-                if note := written.pop("note", ""):
-                    table.loc[own, "note"] = (table["note"][own] + "; " + note).str.removeprefix("; ")
-                for column, path in written.items():
-                    table.loc[own, column] = path
-        return table
+                try:
+                    records = self._with_pictures(number, row, film.views, records)
+                    self.journal.add(key, records, filter(None, map(records[0].get, LINKS)))
+                except UnusableImageError as error:  # the file went or changed after it was prepared
+                    records = self._rows([(number, (row, error.cause))])
+            found[number] = records
+        return found
 
-    def _pictures(self, number: int, row: Row, views: list[View], predictions: pd.DataFrame) -> dict[str, str]:
-        """Write what was asked for beside the table, and give the columns that name the files."""
+    def _rows(self, films: Iterable[tuple[int, Film]]) -> list[Row]:
+        return predict_films(self.model, films).to_dict("records")
+
+    def _with_pictures(self, number: int, row: Row, views: list[View], records: list[Row]) -> list[Row]:
+        """Write what was asked for beside the table, and add the columns that name the files."""
+        if not (self.heatmaps or self.dicom):
+            return records
         image = self.model.prepare.read(row)[1][0].numpy()
         picture = colour_overlay(image, heat_on_film(image.shape, views, self.model.heat_maps(views)))
-        stem = f"{number + 1:05d}_{re.sub(r'[^A-Za-z0-9_-]', '_', Path(row['image']).stem)[:60]}"
-        written = self.dicom(self.output / "dicom_results" / stem, row, predictions, picture) if self.dicom else {}
+        stem = self._stem(number)
+        written = {}
+        if self.dicom:
+            written = self.dicom(self.output / "dicom_results" / stem, row, pd.DataFrame(records), picture)
         if self.heatmaps:
             written["heatmap"] = str(self.output / "heatmaps" / f"{stem}.png")
-            with atomic_path(written["heatmap"]) as partial:
-                picture.save(partial)
-        return written
+            save_own_picture(picture, written["heatmap"])
+        note = written.pop("note", "")
+        return [record | written | {"note": join_notes(record["note"], note)} for record in records]
+
+    def _stem(self, number: int) -> str:
+        name = Path(self.dataset.data[number]["image"]).stem
+        return f"{number + 1:05d}_{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:60]}"

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from monai_temporal.data.readers import read_header, scan_folder
+from monai_temporal.data.readers.own_output import is_own_output
 from monai_temporal.data.tables import empty_rows, is_table, read_manifest
-from monai_temporal.utils.errors import InputError
+from monai_temporal.utils.errors import InputError, UnusableImageError
 from monai_temporal.utils.files import StrPath
 
 
-def inference_rows(dataset_dir: StrPath | None, *, skip: StrPath | None = None, **options: Any) -> pd.DataFrame:
+def inference_rows(dataset_dir: StrPath | None, **options: Any) -> pd.DataFrame:
     """Manifest rows for the films to predict, with the unit of their times in ``attrs["time_unit"]``.
 
     Args:
-        skip: an output folder, whose pictures are not films even if it lies inside `dataset_dir`.
         options: for :func:`read_manifest`, such as `columns` and `date_order`.
     """
     if dataset_dir is None:
@@ -30,10 +31,16 @@ def inference_rows(dataset_dir: StrPath | None, *, skip: StrPath | None = None, 
         manifest.rows.attrs["time_unit"] = manifest.time_unit
         return manifest.rows
     files = scan_folder(path) if path.is_dir() else [path]
-    if skip is not None and path.resolve() in (output := Path(str(skip)).expanduser().resolve()).parents:
-        files = [file for file in files if not file.resolve().is_relative_to(output)]
     if not files:
         raise InputError(f"--dataset_dir {path} holds no images")
     rows = empty_rows([str(file) for file in files]).assign(patient_id=[read_header(file).patient_id for file in files])
     rows.attrs["time_unit"] = None
     return rows
+
+
+def check_wanted(row: Mapping[str, Any]) -> None:
+    """Raise :class:`UnusableImageError` for a row that is to be left out, whatever its picture shows."""
+    if row["exclude"]:
+        raise UnusableImageError(row["image"], "marked in the exclude column")
+    if is_own_output(row["image"]):
+        raise UnusableImageError(row["image"], "not a film, but a result that monai_temporal wrote")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Mapping
 from functools import cached_property
@@ -18,20 +17,22 @@ from PIL import Image
 from torch import nn
 
 from monai_temporal.data.readers import ReadOptions, is_lateral, read_radiograph
+from monai_temporal.data.readers.own_output import save_own_picture
 from monai_temporal.data.tables import write_table
 from monai_temporal.handlers.progress import progress_bar
 from monai_temporal.networks.lung_unet import FILM_SIZE, squeeze_films
 from monai_temporal.transforms.film_check import CorrectPolarity, RecogniseFilm
 from monai_temporal.transforms.lungs import labels_from_logits, mask_problem
-from monai_temporal.utils.errors import InputError, UnusableImageError
-from monai_temporal.utils.files import StrPath, atomic_path, digest
+from monai_temporal.utils.errors import UnusableImageError
+from monai_temporal.utils.files import StrPath, file_digest
 from monai_temporal.utils.hardware import pick_device
 from monai_temporal.utils.settings import Settings
 from monai_temporal.utils.weights import load_weights
-from monai_temporal.workflows.inference import FilmDataset, prediction_folder
-from monai_temporal.workflows.run_folder import keep_earlier
-
-logger = logging.getLogger(__name__)
+from monai_temporal.workflows.inference import FilmDataset
+from monai_temporal.workflows.inputs import check_wanted
+from monai_temporal.workflows.journal import Journal, configuration
+from monai_temporal.workflows.prediction_folder import TABLE, archive_results, prediction_folder, report_outcome
+from monai_temporal.workflows.run_folder import locked
 
 
 class _Reader(Settings):
@@ -61,6 +62,7 @@ class LoadChestFilmd(Transform):
         chosen = _Loading.parse(
             {"reader": reader or {}, "correct_polarity": correct_polarity, "check_film": check_film}
         )
+        self.settings = chosen.model_dump()
         self.options = ReadOptions(**chosen.reader.model_dump())
         self.correct = CorrectPolarity() if chosen.correct_polarity and self.options.polarity == "header" else None
         self.recognise = RecogniseFilm() if chosen.check_film else None
@@ -95,6 +97,11 @@ class LungModel:
         _ = self.network
         return self
 
+    def identity(self) -> list[Any]:
+        """Everything but the film and its row that a mask depends on."""
+        steps = [self.read.settings, configuration(self.network), configuration(self.inferer)]
+        return [file_digest(self.weights), *steps, self.device.type]
+
     @torch.no_grad()
     def __call__(self, row: Mapping[str, Any]) -> np.ndarray:
         film = self.read(row)
@@ -106,43 +113,44 @@ class LungModel:
 
 
 class LungEvaluator:
-    """Write `masks/` and `predictions.csv` to `output_dir`. A bad file or an implausible mask costs one row."""
+    """Write `masks/` and `predictions.csv` to `output_dir`. A bad file or an implausible mask costs one row.
+
+    Each finished film is recorded at once, so after an interruption the same command does only the rest.
+    """
 
     def __init__(self, model: LungModel, dataset: FilmDataset, output_dir: StrPath | None) -> None:
         self.model, self.dataset, self.output_dir = model, dataset, output_dir
 
     def run(self) -> None:
-        self.output, rows = prediction_folder(self.output_dir).resolve(), []
-        if self.output / "predictions.csv" == Path(str(self.dataset.source)).expanduser().resolve():
-            raise InputError(f"--output_dir {self.output} would overwrite the table that --dataset_dir names")
+        images = (row["image"] for row in self.dataset.data)
+        self.output = prediction_folder(self.output_dir, self.dataset.source, images).resolve()
         self.model.load()
-        with progress_bar("lungs", len(self.dataset)) as bar:
-            for index, row in enumerate(self.dataset.data):
-                rows.append({"image": row["name"], "patient_id": row["patient_id"], **self._outcome(index)})
+        rows = []
+        with locked(self.output), progress_bar("lungs", len(self.dataset)) as bar:
+            self.journal = Journal(self.output, self.model.identity())
+            archive_results(self.output, resumed=self.journal.resumed)
+            self.journal.start()
+            for row in self.dataset.data:
+                rows.append({"image": row["name"], "patient_id": row["patient_id"], **self._outcome(row)})
                 bar.update()
-        table, path = pd.DataFrame(rows), self.output / "predictions.csv"
-        keep_earlier(self.output, [path.name])
-        write_table(table, path)
-        masks = (table["error"] == "").sum()
-        if not masks:
-            raise InputError(f"no film got a mask: {table['error'][0]}. {path} has each reason.")
-        logger.info("%d of %d films got a mask: see %s", masks, len(table), path)
+            table = pd.DataFrame(rows)
+            write_table(table, self.output / TABLE)
+            self.journal.finish()
+        report_outcome(table, self.output, "mask")
 
-    def _outcome(self, index: int) -> dict[str, str]:
+    def _outcome(self, row: Mapping[str, Any]) -> dict[str, str]:
         try:
-            return {"mask": str(self._segment(index)), "error": ""}
+            return {"mask": self._segment(row), "error": ""}
         except UnusableImageError as error:
             return {"mask": "", "error": error.cause}
 
-    def _segment(self, index: int) -> Path:
-        row = self.dataset.data[index]
-        path, labels = self.output / "masks" / mask_name(row["image"]), self.model(row)
-        with atomic_path(path) as partial:
-            Image.fromarray(labels).save(partial, format="PNG")
+    def _segment(self, row: Mapping[str, Any]) -> str:
+        """The mask's path. Its name changes with the film and the model, so a link to it stays right for good."""
+        check_wanted(row)
+        key = self.journal.key(row)
+        stem = re.sub(r"[^\w-]", "_", Path(row["image"]).stem)[:40]
+        path = str(self.output / "masks" / f"{stem}_{key[:16]}.png")
+        if self.journal.find(key) != path:
+            save_own_picture(Image.fromarray(self.model(row)), path)
+            self.journal.add(key, path, [path])
         return path
-
-
-def mask_name(source: str) -> str:
-    """The film's name and a digest of its whole path, since `IM0001` recurs in every folder of an export."""
-    stem = re.sub(r"[^\w-]", "_", Path(source).stem)[:40]
-    return f"{stem}_{digest(source)[:16]}.png"

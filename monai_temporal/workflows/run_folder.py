@@ -66,11 +66,14 @@ class Results:
         staging.rmdir()
 
 
-def keep_earlier(folder: Path, names: Sequence[str]) -> None:
-    """Move those of `names` that exist into a new numbered folder under ``earlier``."""
-    if present := [name for name in names if (folder / name).exists()]:
-        shelf = next(path for number in count(1) if not (path := folder / "earlier" / str(number)).exists())
-        shelf.mkdir(parents=True)
-        for name in present:
-            (folder / name).rename(shelf / name)
-        logger.warning("The folder held earlier results. They were moved to %s", shelf)
+def keep_earlier(folder: Path, names: Sequence[str]) -> Path | None:
+    """Move those of `names` that exist into a new numbered folder under ``earlier``, and give that folder."""
+    present = [name for name in names if (folder / name).exists()]
+    if not present:
+        return None
+    shelf = next(path for number in count(1) if not (path := folder / "earlier" / str(number)).exists())
+    shelf.mkdir(parents=True)
+    for name in present:
+        (folder / name).rename(shelf / name)
+    logger.warning("The folder held earlier results. They were moved to %s", shelf)
+    return shelf

@@ -1,5 +1,6 @@
 import gzip
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -198,3 +199,43 @@ def test_wrong_weights_stop_the_server_in_a_line(knee_run, knee_manifest, tmp_pa
     command = [*serve_command(bundle, knee_manifest.parent), "--work_dir", tmp_path / "work"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 1 and "the weights don't fit" in result.stderr and "Traceback" not in result.stderr
+
+
+@pytest.fixture(scope="module")
+def doubtful(chest_run, chest_manifest, tmp_path_factory):
+    """A server with a model at chance, on three visits of which the second is excluded."""
+    folder = tmp_path_factory.mktemp("doubtful")
+    bundle = shutil.copytree(chest_run / "bundle", folder / "bundle")
+    standing = {"calibrated": True, "metric": "auc", "patients": 60, "cohort": "its own cohort"}
+    standing["figure"] = {"value": 0.5, "low": 0.4, "high": 0.6}
+    (bundle / "models" / "standing.json").write_text(json.dumps(standing))
+    for visit in range(3):
+        shutil.copyfile(chest_manifest.parent / "images" / f"P0-0001_{visit}.png", folder / f"{visit}.png")
+    (folder / "manifest.csv").write_text("image,patient_id,day,exclude\n0.png,A,0,\n1.png,A,1,yes\n2.png,A,2,\n")
+    with started(serve_command(bundle, folder), folder / ".log") as client:
+        yield client
+
+
+def test_an_excluded_film_is_not_graded_or_offered_and_feeds_no_history(doubtful):
+    refused = doubtful.call("POST", "/infer/classification", image="1.png")
+    assert refused.status_code == 400 and "exclude" in refused.json()["detail"]
+    assert doubtful.infer("2.png")["history_visits"] == 2
+    for strategy in ("uncertainty", "first"):
+        assert doubtful.ok("POST", f"/activelearning/{strategy}", json={"skip": ["0.png", "2.png"]}).json() == {}
+
+
+def test_the_answer_carries_the_models_standing(doubtful):
+    answer = doubtful.infer("0.png")
+    assert "no better than chance" in answer["note"]
+    assert "on 60 patients" in answer["standing"]
+
+
+def test_the_page_shows_the_doubts_with_the_answer(doubtful, browser):
+    from selenium.webdriver.support.wait import WebDriverWait
+
+    browser.get(doubtful.url)
+    WebDriverWait(browser, 60).until(lambda _: browser.find_element("id", "name").text)
+    shown = browser.find_element("id", "predictions").text
+    assert "Not ruled out" in shown
+    assert "no better than chance" in shown
+    assert "on 60 patients" in browser.find_element("id", "standing").text

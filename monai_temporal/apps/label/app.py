@@ -119,7 +119,7 @@ class RadiographApp(MONAILabelApp):
             prepare, root = self.grader.model.prepare, shipped_bundle("lung_segmentation")
             changes["check_film"] = prepare.settings["film_check"]
             if carried := prepare.weights.get("lung_segmenter.pt"):
-                changes["model#weights"] = str(carried)
+                changes["model#weights"] = carried
         return bundle_object(root, "model", **changes).load()
 
     def _heat_levels(self, rows: pd.DataFrame) -> np.ndarray:

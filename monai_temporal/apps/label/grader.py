@@ -23,9 +23,9 @@ from monai_temporal.utils.errors import InputError, UnusableImageError
 from monai_temporal.utils.files import digest, file_digest, read_json, write_json
 from monai_temporal.utils.parallel import ordered_map
 from monai_temporal.visualize.overlay import heat_on_film
-from monai_temporal.workflows.film_model import FilmModel, bundle_object
+from monai_temporal.workflows.film_model import FilmModel, bundle_object, join_notes
 from monai_temporal.workflows.fine_tuning import FineTuning, fine_tune
-from monai_temporal.workflows.inference import predict_films
+from monai_temporal.workflows.inference import Film, predict_films, try_to_prepare
 
 logger = logging.getLogger(__name__)
 _IDENTIFYING = ("model.pt", "calibration.json")
@@ -55,24 +55,31 @@ class Grader:
         self._model = self._history.model.load() if self._history else FilmModel.from_bundle(root, device=self.device)
         self._root = root
 
+    def films(self, rows: pd.DataFrame) -> list[Film]:
+        """A film's rows, prepared. A table may give one for each knee, and it is an error only if none can be used."""
+        films = [try_to_prepare(self.model.prepare, row) for row in rows.to_dict("records")]
+        if all(isinstance(film, str) for _, film in films):
+            raise UnusableImageError(films[0][0]["image"], str(films[0][1]))
+        return films
+
     def views(self, rows: pd.DataFrame) -> list[View]:
-        return [view for row in rows.to_dict("records") for view in self.model.prepare(row).views]
+        return [view for _, film in self.films(rows) if not isinstance(film, str) for view in film.views]
 
     def predict(self, rows: pd.DataFrame, earlier: pd.DataFrame) -> list[dict[str, Any]]:
         """A film's rows of ``predictions.csv``, with the columns from its history where there is one."""
-        model, films = self.model, []
-        visits = pd.concat([rows, earlier], ignore_index=True) if self._history else rows
-        visits.attrs = rows.attrs
-        for number, row in enumerate(visits.to_dict("records")):
-            try:
-                films.append((number, (row, model.prepare(row))))
-            except UnusableImageError:
-                if number < len(rows):
-                    raise
-        table = predict_films(model, films)
-        table = self._history.extend(table, visits)[0] if self._history else table
-        own = table[table["film"] < len(rows)].drop(columns=["film", "view", "image", "patient_id", "error"])
-        return json.loads(own.to_json(orient="records"))
+        model = self.model
+        films = self.films(rows)
+        missing = [f"its other row has no prediction: {film}" for _, film in films if isinstance(film, str)]
+        if self._history:
+            films += [try_to_prepare(model.prepare, row) for row in earlier.to_dict("records")]
+        table = predict_films(model, enumerate(films))
+        if self._history:
+            visits = pd.concat([rows, earlier], ignore_index=True)
+            visits.attrs = rows.attrs
+            table = self._history.extend(table, visits)[0]
+        own = table[(table["film"] < len(rows)) & (table["error"] == "")].astype({"prediction": int})
+        own["note"] = [join_notes(note, *missing) for note in own["note"]]
+        return json.loads(own.drop(columns=["film", "view", "image", "patient_id", "error"]).to_json(orient="records"))
 
     def heat(self, rows: pd.DataFrame, shape: tuple[int, ...]) -> np.ndarray:
         views = self.views(rows)
@@ -134,4 +141,4 @@ class Grader:
 def _stamp(rows: pd.DataFrame) -> str:
     file = Path(rows["image"].iloc[0])
     status = (file.stat().st_size, file.stat().st_mtime_ns) if file.is_file() else None
-    return digest(rows[["name", "mask", "box", "side"]].to_csv(index=False), status)
+    return digest(rows[["name", "mask", "box", "side", "exclude"]].to_csv(index=False), status)

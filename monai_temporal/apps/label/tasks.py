@@ -37,7 +37,9 @@ class Classify(_Inference):
     def __call__(self, request: Request) -> tuple[None, dict[str, Any]]:
         """The first knee's columns also stand at the top, for clients that expect one answer."""
         found = self.grader.predict(request["rows"], request["earlier"])
-        return None, found[0] | {"predictions": found, "calibrated": bool(self.grader.model.calibration.rows)}
+        model = self.grader.model
+        about = {"calibrated": bool(model.calibration.rows), "standing": model.standing.summary}
+        return None, found[0] | {"predictions": found} | about
 
 
 class Outline(_Inference):
@@ -61,8 +63,9 @@ class NextFilm(Strategy):
         self.grader = grader
 
     def __call__(self, request: Request, datastore: FilmStore) -> dict[str, Any]:
-        skipped = set(request.get("skip", ()))
-        images = [image for image in datastore.get_unlabeled_images() if image not in skipped]
+        rows = datastore.studies.rows
+        wanted = set(rows["name"][~rows["exclude"]]) - set(request.get("skip", ()))
+        images = [image for image in datastore.get_unlabeled_images() if image in wanted]
         if not self.grader:
             return {"id": images[0]} if images else {}
         found = self.grader.uncertainties(datastore.studies, images)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from monai_temporal.data.readers.formats import HEAD_BYTES, sniff
+from monai_temporal.data.readers.own_output import is_own_output
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import StrPath
 
@@ -24,6 +25,7 @@ def scan_folder(folder: StrPath) -> list[Path]:
     """Every file under `folder` that is, or claims to be, an image or a DICOM object, sorted.
 
     Broken files, reports, laterals and subfolders that can't be opened are listed, so that reading them gives a reason.
+    What monai_temporal itself wrote, such as heat maps, masks and DICOM results, is not.
     """
     root = Path(folder)
     if not root.is_dir():
@@ -45,7 +47,7 @@ def _walk(root: Path) -> Iterator[Path]:
             if path.name.startswith(".") or path.name.upper() in _SYSTEM_NAMES:
                 continue
             if not os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises without permission)
-                if _is_candidate(path):
+                if _is_candidate(path) and not is_own_output(path):
                     yield path
             elif (target := path.resolve()) not in seen and not (path.is_symlink() and _overlaps(target, top)):
                 seen.add(target)

@@ -28,14 +28,16 @@ function draw() {
       element("progress", { value: found[`p_${k}`] }), element("span", { className: "p" }, percent(found[`p_${k}`])),
     ));
     const history = state.classes.map((name, k) => `${name} ${percent(found[`history_p_${k}`])}`).join(", ");
+    const possible = found.prediction_set.replace(/\d+/g, (k) => state.classes[k]);
     const remarks = [
+      possible && `Not ruled out: ${possible}.`,
       found.history_visits > 1 && `From ${found.history_visits} visits: ${history}.`,
       found.side in state.grades && `Your grade: ${state.grades[found.side]}.`,
-      found.note,
     ];
     const title = { R: "Right knee", L: "Left knee" }[found.side] ?? "";
     const className = found === waiting() ? "current" : "";
-    return element("section", { className }, title, ...bars, element("small", {}, remarks.filter(Boolean).join(" ")));
+    const small = element("small", {}, remarks.filter(Boolean).join(" "));
+    return element("section", { className }, title, ...bars, small, element("p", { className: "note" }, found.note));
   }));
 }
 
@@ -45,7 +47,8 @@ async function show(image) {
   for (const id of ["film", "heat"]) $(id).hidden = true;
   draw();
   if (image) {
-    const { predictions } = await call("POST", `infer/classification?output=json&${query}`);
+    const { predictions, standing } = await call("POST", `infer/classification?output=json&${query}`);
+    $("standing").textContent = standing;
     await Promise.all(["film", "heat"].map((id) => {
       $(id).src = `review/picture?${query}&heat=${id === "heat"}&at=${Date.now()}`;
       return $(id).decode().then(() => { $(id).hidden = false; });
