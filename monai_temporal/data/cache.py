@@ -3,60 +3,81 @@
 from __future__ import annotations
 
 import json
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from monai_temporal import __version__
-from monai_temporal.transforms.prepare import Prepared, PrepareFilm, View
+from monai_temporal.transforms.prepare import REVISION, Prepared, PrepareFilm, View
 from monai_temporal.utils.errors import UnusableImageError
 from monai_temporal.utils.files import atomic_path, digest, file_digest
+
+_KEY_SCHEME = "0.1.0"
+"""Part of every key. Trained stages are named after their films' keys, so another value would retrain every run."""
 
 
 class FilmCache:
     """Prepared films on disk, each named by a hash of its files' bytes, its row and the preparation.
 
-    Names and modification times play no part, so an entry can't go stale. Entries hold pixels and no header text.
+    Names and modification times play no part. An entry from another `REVISION` of the preparation is prepared again.
+    It keeps its key if its pixels and masks stay the same, so that what was trained on it is kept too. Otherwise the
+    film moves on to a further key. Entries hold pixels and no header text. Threads may share a cache.
     """
 
     def __init__(self, folder: Path, prepare: PrepareFilm) -> None:
-        self.folder, self.prepare = folder, prepare
-        self.identity = digest(__version__, prepare.identity())
+        self.folder = folder
+        self.prepare = prepare
+        self.identity = digest(_KEY_SCHEME, prepare.identity())
 
     def add(self, row: Mapping[str, Any]) -> tuple[str, Prepared]:
         """A row's key and its prepared film. Raises :class:`UnusableImageError`."""
+        key = self._key(row)
+        # `both_sides` can refuse a film but can't change its views, so the entry records it and the key doesn't.
+        both_sides = bool(row.get("both_sides"))
         try:
-            files = [file_digest(row[name]) if row.get(name) else "" for name in ("image", "mask")]
-        except OSError as error:
-            raise UnusableImageError(row["image"], f"can't be read: {error.strerror}") from None
-        key = digest(self.identity, files, [row.get(name) for name in ("box", "side", "view")])
-        try:
-            return key, self.load(key)
-        except (FileNotFoundError, EOFError, zipfile.BadZipFile):  # a power cut can leave an entry empty
-            prepared = self.prepare(row)
-        self._save(key, prepared)
+            stored, facts = self._read(key)
+        except Exception:  # absent or damaged: zipfile, NumPy and json have many errors for that
+            stored = None
+        if stored and facts.get("revision") == REVISION and (facts["both_sides"] or not both_sides):
+            return key, stored
+        prepared = self.prepare(row)
+        if stored and not _same_pictures(stored, prepared):
+            key = _next_key(key)
+        self._save(key, prepared, both_sides=both_sides)
         return key, prepared
 
     def load(self, key: str) -> Prepared:
-        with np.load(self._path(key)) as entry:
-            facts = json.loads(entry["facts"].item())
-            views = [
-                View(entry[f"pixels{n}"], mask=entry.get(f"mask{n}"), **(view | {"box": tuple(view["box"])}))
-                for n, view in enumerate(facts["views"])
-            ]
-        return Prepared(views, tuple(facts["source_shape"]), facts["pixel_digest"])
+        return self._read(key)[0]
 
     def view(self, film: str) -> View:
         """The view that a cohort's `film` column names, as ``key/number``."""
         key, number = film.split("/")
         return self.load(key).views[int(number)]
 
-    def _save(self, key: str, prepared: Prepared) -> None:
+    def _key(self, row: Mapping[str, Any]) -> str:
+        try:
+            files = [file_digest(row[name]) if row.get(name) else "" for name in ("image", "mask")]
+        except OSError as error:
+            raise UnusableImageError(row["image"], f"can't be read: {error.strerror}") from None
+        key = digest(self.identity, files, [row.get(name) for name in ("box", "side", "view")])
+        while self._path(_next_key(key)).exists():
+            key = _next_key(key)
+        return key
+
+    def _read(self, key: str) -> tuple[Prepared, dict[str, Any]]:
+        with self._path(key).open("rb") as file, np.load(file) as entry:
+            facts = json.loads(entry["facts"].item())
+            views = [
+                View(entry[f"pixels{n}"], mask=entry.get(f"mask{n}"), **(view | {"box": tuple(view["box"])}))
+                for n, view in enumerate(facts["views"])
+            ]
+        return Prepared(views, tuple(facts["source_shape"]), facts["pixel_digest"]), facts
+
+    def _save(self, key: str, prepared: Prepared, *, both_sides: bool) -> None:
         views = [{name: getattr(view, name) for name in ("box", "side", "found_by", "note")} for view in prepared.views]
-        arrays: dict[str, Any] = {"facts": json.dumps(vars(prepared) | {"views": views})}
+        facts = vars(prepared) | {"views": views, "revision": REVISION, "both_sides": both_sides}
+        arrays: dict[str, Any] = {"facts": json.dumps(facts)}
         for n, view in enumerate(prepared.views):
             arrays |= {f"pixels{n}": view.pixels} | ({} if view.mask is None else {f"mask{n}": view.mask})
         with atomic_path(self._path(key)) as partial:
@@ -64,3 +85,14 @@ class FilmCache:
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}.npz"
+
+
+def _next_key(key: str) -> str:
+    return digest(key, "revised")
+
+
+def _same_pictures(stored: Prepared, prepared: Prepared) -> bool:
+    def pictures(film: Prepared) -> list[tuple[bytes, bytes]]:
+        return [(view.pixels.tobytes(), b"" if view.mask is None else view.mask.tobytes()) for view in film.views]
+
+    return pictures(stored) == pictures(prepared)

@@ -33,6 +33,7 @@ _SEARCH_SIDES = ((56, 112), (224,))  # the film is searched at these square root
 _WORKING_SIDE = 640
 _CANDIDATES = 5
 _CONFIDENT = 0.5
+_CERTAIN = 0.95  # the best guess on a film must pass this: elbows and halves of knees get less
 _NATURAL_STRETCH = 0.12  # the logarithm of a box's aspect ratio that anatomy and error explain
 
 
@@ -126,10 +127,12 @@ class LocateJoints(Transform):
         small = (_with_area(film, _WORKING_SIDE) if film.numel() > _WORKING_SIDE**2 else film).cpu()
         with torch.autocast("cpu", enabled=False), torch.inference_mode():
             found = [guess.scaled(width / small.shape[2], height / small.shape[1]) for guess in self._find(small)]
+        if not found or found[0].score < _CERTAIN:
+            return []
         if len(found) == 2:
             right, left = (_framed(guess, spacing) for guess in sorted(found, key=lambda guess: guess.x))
             return [Joint(right, "R", "bilateral"), Joint(left, "L", "bilateral")]
-        if found and _fills(found[0], width, height):
+        if _fills(found[0], width, height):
             return [Joint((0.0, 0.0, float(width), float(height)), "", "crop")]
         return [Joint(_framed(guess, spacing), "", "single") for guess in found]
 

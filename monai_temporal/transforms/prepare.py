@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -14,17 +15,34 @@ import torch
 from monai.transforms import Transform
 from torch.nn import functional as F
 
-from monai_temporal.data.readers import Radiograph, ReadOptions, is_lateral, read_mask, read_radiograph
+from monai_temporal.data.readers import (
+    Radiograph,
+    ReadOptions,
+    body_part_doubt,
+    read_mask,
+    read_radiograph,
+    refused_view,
+)
+from monai_temporal.transforms.field import WHOLE, cut_out, exposed_part, on_whole_film
 from monai_temporal.transforms.film_check import CorrectPolarity, RecogniseFilm
 from monai_temporal.transforms.joints import CropJoint, LocateJoints
 from monai_temporal.transforms.knee import MirrorKnee, NormaliseKnee
+from monai_temporal.transforms.knee_side import SIDE_NAMES, lone_side, side_by_place
 from monai_temporal.transforms.lung_masks import label_lungs, mask_problem
 from monai_temporal.transforms.lungs import SegmentLungs
+from monai_temporal.transforms.quality import joint_problem, picture_problem
 from monai_temporal.utils.errors import InputError, UnusableImageError, suggestion
 from monai_temporal.utils.files import StrPath, file_digest, shipped_bundle, shipped_weights
 
 Anatomy = Literal["chest", "knee"]
 Box = tuple[float, float, float, float]
+
+REVISION = 2
+"""Raise it with any change to the reader or the preparation that could alter a result, so that caches prepare again."""
+UNRECOGNISED = "not recognised as"
+UNREADABLE = "too poor to read:"
+NO_JOINT = "no knee joint was found"
+"""How the causes begin for which the film check and the localiser refuse a film."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +59,7 @@ class View:
     found_by: str = "none"
     """Where the mask or box came from: ``supplied``, ``model`` or ``none``."""
     note: str = ""
-    """Why there is no mask or box, if one was sought."""
+    """Doubts about it, such as why it has no mask, joined with "; "."""
 
     @property
     def image(self) -> torch.Tensor:
@@ -61,6 +79,19 @@ class Prepared:
     """Equal for files with identical pixels."""
 
 
+@dataclass(frozen=True)
+class _Film:
+    """A file as read; its picture (1, H, W) with bone bright; and the `part` of it that is no blank field."""
+
+    source: Radiograph
+    image: torch.Tensor
+    part: Box
+
+    @property
+    def exposed(self) -> torch.Tensor:
+        return cut_out(self.image, self.part)
+
+
 def as_bytes(image: torch.Tensor) -> np.ndarray:
     """An image (1, H, W) in [0, 1] as uint8 (H, W)."""
     return (image[0] * 255).round().clamp(0, 255).to(torch.uint8).numpy()
@@ -72,7 +103,7 @@ class PrepareFilm(Transform):
     Args:
         size: the side of a view.
         polarity: turn negatives back.
-        film_check: refuse pictures that are not frontal films of `anatomy`.
+        film_check: refuse pictures that are not frontal films of `anatomy`, or that nobody could read.
         find_anatomy: segment the lungs or locate the joints where the row has no `mask` or `box`.
         reader: the fields of :class:`ReadOptions`.
         models: a trained bundle's folder of weights. None takes the shipped anatomy models.
@@ -119,82 +150,108 @@ class PrepareFilm(Transform):
         return [self.anatomy, self.size, self.exact, self.settings, asdict(self.reader), weights]
 
     def __call__(self, row: Mapping[str, Any]) -> Prepared:
-        """`row` has `image`, and may have `mask`, `box`, `side` and `view`. Raises :class:`UnusableImageError`."""
+        """`row` has `image`, and may have `mask`, `box`, `side`, `both_sides` and `view`.
+
+        `both_sides` says that the file is listed as R and as L. It can only lead to a refusal, never to other views.
+
+        Raises:
+            UnusableImageError: with the cause.
+        """
         path = row["image"]
-        if is_lateral(row.get("view") or ""):
-            raise UnusableImageError(path, "a lateral view")
-        film, image = self.read(row)
-        if self.recognise and (kind := self.recognise(self._checked_part(image, film, row))) != self.anatomy:
+        if cause := refused_view(row.get("view") or ""):
+            raise UnusableImageError(path, cause)
+        film = self._read(row)
+        if self.recognise and (kind := self.recognise(self._checked_part(film, row))) != self.anatomy:
             looks = "" if kind == "other" else f" (it looks like a {kind})"
-            raise UnusableImageError(path, f"not recognised as an upright frontal {self.anatomy} film{looks}")
-        views = [self._chest(image, film, row)] if self.anatomy == "chest" else self._knees(image, film, row)
-        digest = hashlib.sha256(as_bytes(image).tobytes()).hexdigest()[:24] if self.exact else ""
-        return Prepared(views, film.source_shape, digest)
+            raise UnusableImageError(path, f"{UNRECOGNISED} an upright frontal {self.anatomy} film{looks}")
+        views = [self._chest(film, row)] if self.anatomy == "chest" else self._knees(film, row)
+        doubt = body_part_doubt(film.source.body_part, self.anatomy)
+        digest = hashlib.sha256(as_bytes(film.image).tobytes()).hexdigest()[:24] if self.exact else ""
+        return Prepared([_noted(view, doubt) for view in views], film.source.source_shape, digest)
 
     def read(self, row: Mapping[str, Any]) -> tuple[Radiograph, torch.Tensor]:
-        """The file as read, and its picture (1, H, W) with bone bright."""
+        """The file as read, and its whole picture (1, H, W) with bone bright."""
+        film = self._read(row)
+        return film.source, film.image
+
+    def _read(self, row: Mapping[str, Any]) -> _Film:
         least = None if self.exact or row.get("box") else self.size * (2 if self.anatomy == "chest" else 4)
-        film = read_radiograph(row["image"], options=self.reader, min_size=least)
-        image = torch.from_numpy(film.pixels)[None]
-        return film, self.correct(image) if self.correct else image
+        source = read_radiograph(row["image"], options=self.reader, min_size=least)
+        part = WHOLE
+        if self.settings["film_check"] or self.settings["find_anatomy"]:  # otherwise it may be any kind of picture
+            part = exposed_part(torch.from_numpy(source.pixels)[None], bars=self.anatomy == "chest")
+        if least and part != WHOLE:  # the part needs the resolution that was meant for the whole
+            share = min(part[2] - part[0], part[3] - part[1])
+            source = read_radiograph(row["image"], options=self.reader, min_size=math.ceil(least / share))
+        image = torch.from_numpy(source.pixels)[None]
+        negative = self.correct and self.correct.score(cut_out(image, part)) < 0
+        return _Film(source, 1 - image if negative else image, part)
 
-    def suits(self, row: Mapping[str, Any]) -> tuple[bool, bool]:
-        """Whether the film check accepts a film, and whether the anatomy model finds its way on it unaided."""
-        film, image = self.read(row)
-        accepted = not self.recognise or self.recognise(self._checked_part(image, film, row)) == self.anatomy
-        if self.segment:
-            return accepted, not self._chest(image, film, {}).note
-        return accepted, not self.locate or bool(self.locate(image, film.spacing))
-
-    def _checked_part(self, image: torch.Tensor, film: Radiograph, row: Mapping[str, Any]) -> torch.Tensor:
+    def _checked_part(self, film: _Film, row: Mapping[str, Any]) -> torch.Tensor:
         boxed = self.anatomy == "knee" and row.get("box")
-        return self._crop(image, _supplied_box(row, film)) if boxed else image
+        return self._crop(film.image, _supplied_box(row, film.source)) if boxed else film.exposed
 
-    def _chest(self, image: torch.Tensor, film: Radiograph, row: Mapping[str, Any]) -> View:
-        square = F.interpolate(image[None], (self.size, self.size), mode="bilinear", antialias=True)[0]
-        pixels, whole = as_bytes(square), (0.0, 0.0, 1.0, 1.0)
+    def _chest(self, film: _Film, row: Mapping[str, Any]) -> View:
+        if self.recognise and (problem := picture_problem(film.image, film.part, film.source.source_shape)):
+            raise UnusableImageError(row["image"], f"{UNREADABLE} the chest {problem}")
+        square = F.interpolate(film.exposed[None], (self.size, self.size), mode="bilinear", antialias=True)[0]
+        view = View(as_bytes(square), film.part)
         if row.get("mask"):
-            labels, found_by = self._supplied_mask(row, film), "supplied"
+            labels = self._supplied_mask(row, film)
+            found_by = "supplied"
         elif self.segment:
-            labels, found_by = self.segment(square), "model"
+            labels = self.segment(square)
+            found_by = "model"
         else:
-            return View(pixels, whole)
+            return view
         if problem := mask_problem(labels):
             whose = "supplied" if found_by == "supplied" else "segmenter's"
-            return View(pixels, whole, note=f"the {whose} lung mask is implausible ({problem}), so none was used")
-        return View(pixels, whole, labels[0].numpy(), found_by=found_by)
+            return _noted(view, f"the {whose} lung mask is implausible ({problem}), so none was used")
+        return replace(view, mask=labels[0].numpy(), found_by=found_by)
 
-    def _supplied_mask(self, row: Mapping[str, Any], film: Radiograph) -> torch.Tensor:
+    def _supplied_mask(self, row: Mapping[str, Any], film: _Film) -> torch.Tensor:
         try:
             mask = read_mask(row["mask"], options=self.reader)
         except UnusableImageError as error:
             raise UnusableImageError(row["image"], f"its mask can't be used: {error.cause}") from None
-        (rows, columns), (height, width) = mask.shape, film.source_shape
+        rows, columns = mask.shape
+        height, width = film.source.source_shape
         if rows != columns and abs(np.log(rows * width / (columns * height))) > 0.05:
             raise UnusableImageError(row["image"], f"its mask is {columns} x {rows}, and the film {width} x {height}")
-        return label_lungs(F.interpolate(torch.tensor(mask)[None, None], (self.size,) * 2, mode="nearest-exact")[0])
+        exposed = cut_out(torch.tensor(mask)[None], film.part)
+        return label_lungs(F.interpolate(exposed[None], (self.size,) * 2, mode="nearest-exact")[0])
 
-    def _knees(self, image: torch.Tensor, film: Radiograph, row: Mapping[str, Any]) -> list[View]:
-        side, whole = row.get("side") or "", (0.0, 0.0, 1.0, 1.0)
+    def _knees(self, film: _Film, row: Mapping[str, Any]) -> list[View]:
+        asked = row.get("side") or ""
+        header = film.source.side
         if row.get("box"):
-            return [self._knee(image, _supplied_box(row, film), side or film.side, "supplied")]
+            box = _supplied_box(row, film.source)
+            other_knee = side_by_place(film.image, box) not in ("", header)  # a bilateral header may name one side
+            side = asked or ("" if other_knee else header)
+            return [self._knee(replace(film, part=WHOLE), box, side, "supplied", row)]
         if not self.locate:
-            return [self._knee(image, whole, side or film.side, "none")]
-        joints, (height, width) = self.locate(image, film.spacing), image.shape[1:]
-        if not joints and abs(np.log(width / height)) > 0.15:
-            raise UnusableImageError(row["image"], "no knee joint was found. Give its `box` in a table")
-        if not joints:
-            note = "no joint was found, so the whole picture was taken as a joint crop"
-            return [self._knee(image, whole, side or film.side, "none", note)]
-        return [
-            self._knee(image, _shares(joint.box, width, height), joint.side or side or film.side, "model")
-            for joint in joints
-            if not (side and joint.side) or joint.side == side
-        ]
+            return [self._knee(film, WHOLE, lone_side(film.image, WHOLE, header, row), "none", row)]
+        joints = self.locate(film.exposed, film.source.spacing)
+        height, width = film.exposed.shape[1:]
+        boxes = {joint.side: _shares(joint.box, width, height) for joint in joints}
+        if not boxes:
+            raise UnusableImageError(row["image"], f"{NO_JOINT}. If it shows one, give its `box` in a table")
+        if len(boxes) == 1:
+            side = lone_side(film.exposed, boxes[""], header, row)
+            return [self._knee(film, boxes[""], side, "model", row)]
+        return [self._knee(film, box, side, "model", row) for side, box in boxes.items() if asked in ("", side)]
 
-    def _knee(self, image: torch.Tensor, box: Box, side: str, found_by: str, note: str = "") -> View:
-        pixels = as_bytes(MirrorKnee()(NormaliseKnee()(self._crop(image, box)), side))
-        return View(pixels, box, side=side, found_by=found_by, note=note)
+    def _knee(self, film: _Film, box: Box, side: str, found_by: str, row: Mapping[str, Any]) -> View:
+        """`box` is in shares of the film's exposed part."""
+        height, width = film.source.source_shape
+        x0, y0, x1, y1 = film.part
+        exposed_shape = (round((y1 - y0) * height), round((x1 - x0) * width))
+        tight = found_by == "model"
+        if self.recognise and (problem := joint_problem(film.exposed, box, exposed_shape, tight=tight)):
+            joint = f"{SIDE_NAMES[side]} joint" if side else "joint"
+            raise UnusableImageError(row["image"], f"{UNREADABLE} the {joint} {problem}")
+        pixels = as_bytes(MirrorKnee()(NormaliseKnee()(self._crop(film.exposed, box)), side))
+        return View(pixels, on_whole_film(box, film.part), side=side, found_by=found_by)
 
     def _crop(self, image: torch.Tensor, box: Box) -> torch.Tensor:
         return CropJoint(self.size)(image, (np.array(box) * np.tile(image.shape[:0:-1], 2)).tolist())
@@ -207,6 +264,10 @@ def read_options(values: Mapping[str, str] | None) -> ReadOptions:
         if option not in valid:
             raise InputError(f"unknown option {option}. {suggestion(option, valid)}")
     return ReadOptions(**(values or {}))
+
+
+def _noted(view: View, note: str) -> View:
+    return replace(view, note="; ".join(filter(None, [view.note, note])))
 
 
 def _shipped(name: str) -> Path:

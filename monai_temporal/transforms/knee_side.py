@@ -1,0 +1,81 @@
+"""Tell which knee a film's only joint is, from the table, the header and the joint's place.
+
+A side is the patient's: ``R``, ``L``, or empty where it is unknown. A box is x0, y0, x1, y1 as shares of the film.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from monai_temporal.transforms.joints import Box, CropJoint
+from monai_temporal.utils.errors import UnusableImageError
+
+SIDE_NAMES = {"R": "right", "L": "left"}
+
+_WIDE = 1.1  # a film's width over its height
+_EMPTY = 0.2  # a place with under this share of the joint's contrast holds no bone
+
+
+def lone_side(image: torch.Tensor, box: Box, header: str, row: Mapping[str, Any]) -> str:
+    """The side of the only joint on a film (1, H, W).
+
+    Args:
+        header: the side that the file names.
+        row: the table's row, with `image`, and perhaps `side` and `both_sides`.
+
+    Raises:
+        UnusableImageError: where the row asks for the other knee, or the film is listed for both and nothing tells
+            which this one is.
+    """
+    asked = row.get("side") or ""
+    alone = _nothing_beside(image, box)
+    placed = side_by_place(image, box, alone=alone)
+    # A bilateral film's header often names one side, so the place comes first. But beside other bone, such as a
+    # lateral view on the same plate, the place may mean nothing.
+    evident = placed if placed and alone else header
+    if not asked:
+        return evident
+    shown = evident or placed
+    if shown and shown != asked:
+        source = "its header" if shown == header else "its place on the film"
+        raise UnusableImageError(
+            row["image"],
+            f"it is listed as the {SIDE_NAMES[asked]} knee, but its only joint is the {SIDE_NAMES[shown]} one by "
+            f"{source}. Correct `side`, or give this knee's `box` in a table",
+        )
+    if row.get("both_sides") and (not shown or placed not in ("", shown)):
+        raise UnusableImageError(
+            row["image"],
+            "it is listed as R and as L, but shows one joint, and nothing tells which. Keep the row of the knee that "
+            "it shows, or give each row its `box`",
+        )
+    return asked
+
+
+def side_by_place(image: torch.Tensor, box: Box, *, alone: bool = True) -> str:
+    """The knee that lies at `box` on a bilateral film (1, H, W), or nothing where a single knee might lie there.
+
+    Args:
+        alone: no bone lies where the other knee would.
+    """
+    offset = ((box[0] + box[2]) / 2 - 0.5) / (box[2] - box[0])  # from the film's middle, in widths of the joint
+    wide = image.shape[2] > _WIDE * image.shape[1]
+    least = 0.5 if wide else 1.0  # a single knee often lies well to one side of an upright cassette
+    if abs(offset) <= least or not (wide or alone):
+        return ""
+    return "R" if offset < 0 else "L"
+
+
+def _nothing_beside(image: torch.Tensor, box: Box) -> bool:
+    mirrored = (1 - box[2], box[1], 1 - box[0], box[3])
+    return _contrast(image, mirrored) < _EMPTY * _contrast(image, box)
+
+
+def _contrast(image: torch.Tensor, box: Box) -> float:
+    """The spread of the greys in the middle of a box, at too coarse a scale for noise to count."""
+    small = CropJoint(16)(image, (np.array(box) * np.tile(image.shape[:0:-1], 2)).tolist())
+    return small[:, 2:-2, 2:-2].std().item()

@@ -1,0 +1,194 @@
+"""What `PrepareFilm` refuses, which side it gives a knee, and where its views lie on the film."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from readers.radiograph_variants import image, levels, save
+from scipy import ndimage
+
+from monai_temporal.data.phantom import draw_chest, draw_knee
+from monai_temporal.transforms import FinishFilm, PrepareFilm, average_reference
+from monai_temporal.utils.errors import UnusableImageError
+from monai_temporal.visualize.overlay import heat_on_film
+
+
+@pytest.fixture(scope="module")
+def knees():
+    return PrepareFilm("knee")
+
+
+@pytest.fixture(scope="module")
+def chests():
+    return PrepareFilm("chest")
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes pixels in [0, 1] as a new PNG, or as DICOM if tags are given, and gives its row."""
+
+    def written(pixels, **tags):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.{'dcm' if tags else 'png'}"
+        if tags:
+            save(image(levels(pixels, 4095), **{"BodyPartExamined": "KNEE", **tags}), path)
+        else:
+            Image.fromarray(levels(pixels, 255, "u1")).save(path)
+        return {"image": path}
+
+    return written
+
+
+def graded_sides(prepare, row):
+    """The sides that get a view when a film is listed as R and as L."""
+    sides = []
+    for side in "RL":
+        try:
+            sides += [view.side for view in prepare(row | {"side": side, "both_sides": True}).views]
+        except UnusableImageError:
+            continue
+    return sides
+
+
+def without_knee(side, grey=0.0):
+    pixels = draw_knee(2, severity=3, framing="bilateral").pixels.copy()
+    middle = pixels.shape[1] // 2
+    pixels[:, slice(middle) if side == "R" else slice(middle, None)] = grey
+    return pixels
+
+
+def resized(pixels, side):
+    return np.asarray(Image.fromarray(pixels.astype(np.float32)).resize((side, side), Image.Resampling.BILINEAR))
+
+
+@pytest.mark.parametrize("framing", ["crop", "leg"])
+def test_one_joint_listed_for_both_sides_serves_only_the_side_in_its_header(knees, write, framing):
+    pixels = draw_knee(1, framing=framing).pixels
+    assert graded_sides(knees, write(pixels)) == []
+    assert graded_sides(knees, write(pixels, Laterality="L")) == ["L"]
+
+
+def test_one_picture_serves_no_two_sides_without_the_localiser_either(write):
+    assert graded_sides(PrepareFilm("knee", find_anatomy=False), write(draw_knee(1).pixels)) == []
+
+
+@pytest.mark.parametrize("tags", [{}, {"Laterality": "R"}, {"Laterality": "L"}])
+@pytest.mark.parametrize(("covered", "shown", "grey"), [("R", "L", 0.0), ("L", "R", 0.0), ("R", "L", 1.0)])
+def test_a_covered_knee_never_gets_the_other_knees_view(knees, write, covered, shown, grey, tags):
+    row = write(without_knee(covered, grey), **tags)
+    assert graded_sides(knees, row) == [view.side for view in knees(row).views] == [shown]
+    with pytest.raises(UnusableImageError, match="only joint"):
+        knees(row | {"side": covered})
+
+
+def test_a_side_that_contradicts_the_header_is_refused_unless_a_box_settles_it(knees, write):
+    row = write(draw_knee(1).pixels, Laterality="R") | {"side": "L"}
+    with pytest.raises(UnusableImageError, match=r"left knee.*right one by its header"):
+        knees(row)
+    assert knees(row | {"box": (0, 0, 128, 128)}).views[0].side == "L"
+
+
+def test_a_header_that_names_one_side_of_a_bilateral_film_is_not_given_to_the_other_knee(knees, write):
+    film = draw_knee(2, framing="bilateral")
+    row = write(film.pixels, Laterality="R")
+    assert graded_sides(knees, row) == [view.side for view in knees(row).views] == ["R", "L"]
+    assert [knees(row | {"box": film.boxes[side]}).views[0].side for side in "RL"] == ["R", ""]
+
+
+def test_a_square_picture_without_a_joint_is_no_crop(knees, write):
+    shaft = draw_knee(1, framing="leg", size=224).pixels[:200, 80:280]
+    with pytest.raises(UnusableImageError, match="no knee joint was found"):
+        knees(write(shaft))
+
+
+SPOILT = {
+    "nearly black": lambda pixels: 0.08 * pixels,
+    "nearly white": lambda pixels: 0.92 + 0.08 * pixels,
+    "blurred": lambda pixels: ndimage.gaussian_filter(pixels, 5),
+    "tiny": lambda pixels: resized(pixels, 28),
+    "enlarged": lambda pixels: resized(resized(pixels, 24), 224),
+}
+
+
+@pytest.mark.parametrize("fault", SPOILT)
+@pytest.mark.parametrize("anatomy", ["knee", "chest"])
+def test_a_film_that_nobody_could_read_is_refused(knees, chests, write, anatomy, fault):
+    prepare, draw = (knees, draw_knee) if anatomy == "knee" else (chests, draw_chest)
+    with pytest.raises(UnusableImageError):
+        prepare(write(SPOILT[fault](draw(1, size=224).pixels)))
+
+
+def test_a_deep_file_with_a_handful_of_greys_is_refused(knees, write):
+    with pytest.raises(UnusableImageError, match="nearly black"):
+        knees(write(draw_knee(1, size=224).pixels * 12 / 4095, Laterality="R"))
+
+
+@pytest.mark.parametrize("cut", ["covered", "off the film"])
+def test_half_a_joint_is_refused(knees, write, cut):
+    film = draw_knee(1, framing="leg")
+    x0, _, x1, _ = film.boxes["R"]
+    edge = round(x0 + 0.4 * (x1 - x0))
+    pixels = film.pixels[:, edge:]
+    with pytest.raises(UnusableImageError):
+        knees(write(np.pad(pixels, ((0, 0), (edge, 0))) if cut == "covered" else pixels))
+
+
+@pytest.mark.parametrize("size", [64, 128])
+@pytest.mark.parametrize("patient", range(3))
+def test_small_sharp_films_pass_whole(knees, chests, write, size, patient):
+    for prepare, film in ((knees, draw_knee(patient, severity=4, size=size)), (chests, draw_chest(patient, size=size))):
+        (view,) = prepare(write(film.pixels)).views
+        assert (view.box, view.note) == ((0, 0, 1, 1), "")
+
+
+@pytest.mark.parametrize("grey", [0.0, 1.0])
+@pytest.mark.parametrize("margins", [((27, 27), (27, 27)), ((20, 220), (150, 90)), ((0, 0), (60, 60))])
+def test_a_chest_in_a_blank_field_is_prepared_as_the_chest_alone(chests, write, margins, grey):
+    pixels = draw_chest(3).pixels
+    padded = np.pad(pixels, margins, constant_values=grey)
+    padded[2:8, 2:8] = 1 - grey  # a burnt-in letter
+    (plain,) = chests(write(pixels)).views
+    (view,) = chests(write(padded)).views
+    finish = FinishFilm(average_reference([plain.image]))
+    assert finish(view)[view.mask > 0].mean() == pytest.approx(finish(plain)[plain.mask > 0].mean(), abs=5)
+    lungs = heat_on_film(padded.shape, [view], (view.mask > 0)[None]) > 0.5
+    expected = np.pad(heat_on_film(pixels.shape, [plain], (plain.mask > 0)[None]) > 0.5, margins)
+    assert (lungs & expected).sum() > 0.9 * (lungs | expected).sum()
+
+
+def test_a_supplied_mask_is_cut_with_its_film(chests, write):
+    pixels = draw_chest(3, size=224).pixels
+    (plain,) = chests(write(pixels)).views
+    margins = ((4, 28), (100, 132))
+    mask = write(np.pad(plain.mask > 0, margins))["image"]
+    (view,) = chests(write(np.pad(pixels, margins)) | {"mask": mask}).views
+    assert view.found_by == "supplied"
+    assert (view.mask == plain.mask).mean() > 0.98
+
+
+def test_a_thin_border_is_left_alone(chests, write):
+    (view,) = chests(write(np.pad(draw_chest(3).pixels, 8))).views
+    assert view.box == (0, 0, 1, 1)
+
+
+def test_a_knee_in_a_blank_field_is_prepared_as_the_knee_alone(knees, write):
+    pixels = draw_knee(3, size=80).pixels
+    (plain,) = knees(write(pixels)).views
+    (view,) = knees(write(np.pad(pixels, ((40, 40), (10, 150))))).views
+    np.testing.assert_array_equal(view.pixels, plain.pixels)
+    assert view.box == pytest.approx((10 / 240, 0.25, 90 / 240, 0.75))
+    assert view.side == ""
+
+
+def test_another_body_part_is_a_note_and_another_view_an_error(knees, write):
+    pixels = draw_knee(1).pixels
+    assert "elbow" in knees(write(pixels, BodyPartExamined="ELBOW")).views[0].note
+    with pytest.raises(UnusableImageError, match="skyline"):
+        knees(write(pixels) | {"view": "sunrise"})
+
+
+@pytest.mark.parametrize(("name", "step"), [("knee_oai", 60), ("knee_whole", 5)])
+def test_real_knees_are_not_refused(knees, shared, name, step):
+    folder = shared / "data" / name
+    rows = pd.read_csv(folder / "manifest.csv").query("split == 'train'")
+    films = [film for film in rows["image"] if not film.startswith(("ap_and_lateral", "ap_bilateral_sideways"))]
+    assert all(knees({"image": folder / film}).views for film in films[::step])
