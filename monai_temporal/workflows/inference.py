@@ -165,7 +165,7 @@ class BatchPredictor:
     def _fetch(self, number: int) -> tuple[int, str, list[Row] | Film]:
         """A film's number, its key in the journal, and its finished rows or else the film itself."""
         key = self.journal.key(self.dataset.data[number], self._stem(number) if self.heatmaps or self.dicom else "")
-        return number, key, self.journal.find(key) or self.dataset[number]  # type: ignore[return-value]
+        return number, key, self.journal.find(key) or self.dataset[number]
 
     def _predict(self, batch: list[tuple[int, str, Film]]) -> dict[int, list[Row]]:
         """Each film's rows, with the pictures that were asked for. An error isn't recorded, since it may pass."""
