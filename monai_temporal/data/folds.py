@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from monai_temporal.metrics.bootstrap import ENOUGH
 from monai_temporal.utils.errors import InputError
 
 Patients = frozenset[str]
-FEWEST, ENOUGH = 3, 10
-"""Patients in the smallest class: below the first a run is refused, and below the second it holds out no validation."""
+FEWEST = 3
+"""With fewer patients in a class, a run is refused. With fewer than `ENOUGH`, it holds out no validation."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Plan:
     """The fold whose model goes into the bundle."""
     small: bool
     notes: tuple[str, ...]
+
+    @property
+    def scored(self) -> Patients:
+        """Those whom some fold holds out and scores."""
+        return frozenset().union(*(fold.test for fold in self.folds))
 
     @property
     def unscored(self) -> Patients:
@@ -90,19 +96,15 @@ def make_plan(
         scored = "val" if score == "val" or not held["test"] else "test"
         small = fewest < ENOUGH
         only = fold(scored, train, held[scored], small)
-        if held["val"] and (score == "val" or held["test"]) and not small:
-            if _class_counts(labelled[labelled["patient"].isin(held["val"])], classes).min() >= FEWEST:
+        if held["val"] and scored == "test" and not small:
+            if _class_counts(labelled[labelled["patient"].isin(held["val"])], classes).min() >= ENOUGH:
                 only = Fold(scored, train, (side["val"],), held[scored])
             else:
                 notes.append(
-                    f"The val split has fewer than {FEWEST} patients in a class, so the model was stopped and "
+                    f"The val split has fewer than {ENOUGH} patients in a class, so the model was stopped and "
                     "calibrated on held-out parts of the train split."
                 )
-        if only.test & frozenset().union(*only.validation):
-            notes.append(
-                "The val split is scored, and it also stopped and calibrated the model: the figures flatter it."
-            )
-        elif scored == "val":
+        if scored == "val":
             notes.append("The val split is scored. It played no part in training.")
         return Plan((only,), only, small, (*notes, *_small_note(fewest)))
 

@@ -9,12 +9,17 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
+from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_curve
 
+from monai_temporal.metrics.bootstrap import ENOUGH
+from monai_temporal.metrics.scores import Predictions
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import StrPath, read_json, write_json
 
 COVERAGE = 0.9
+_THRESHOLD_P = 0.01
+"""Stricter than usual, since cross-validated risks stray from chance more than the rank test assumes."""
 
 
 @dataclass(frozen=True)
@@ -24,33 +29,47 @@ class Calibration:
     scale: float
     bias: tuple[float, ...]
     threshold: float | None = None
-    """With two classes, the probability from which the prediction is 1. None predicts the median class."""
-    set_floor: float | None = None
-    """The probability from which a class is in the conformal set. None gives no sets."""
+    """With two classes, the probability from which the prediction is 1. None predicts the median class, which for
+    two classes is the likelier."""
+    set_floor: tuple[float, ...] | None = None
+    """For each class, the probability from which it is in the conformal set. None gives no sets."""
     rows: int = 0
     """How many held-out predictions it was fitted on. Zero means that the probabilities are not calibrated."""
 
     @classmethod
-    def uncalibrated(cls, labels: np.ndarray, classes: int) -> Calibration:
-        """The identity. A yes is predicted above the share of yes among the training `labels`."""
-        return cls(1.0, (0.0,) * classes, float(labels.mean()) if classes == 2 else None)
+    def uncalibrated(cls, classes: int) -> Calibration:
+        """The identity, with no threshold and no sets."""
+        return cls(1.0, (0.0,) * classes)
+
+    @classmethod
+    def matching_shares(cls, logits: np.ndarray, labels: np.ndarray) -> Calibration:
+        """With nobody held out: the biases that make the mean probabilities the classes' shares, and nothing else.
+
+        A briefly trained network gives every film a risk near a half, however rare the event is.
+
+        Args:
+            logits: (N, classes), of some or all of the training rows.
+            labels: of all the training rows.
+        """
+        shares = np.bincount(labels, minlength=logits.shape[1]) / len(labels)
+        bias = np.zeros(len(shares))
+        for _ in range(50):  # iterative proportional fitting
+            bias += np.log((shares + 1e-6) / (softmax(logits + bias, axis=1).mean(axis=0) + 1e-6))
+        return cls(1.0, tuple(bias.tolist()))
 
     @classmethod
     def fit(cls, logits: np.ndarray, labels: np.ndarray) -> Calibration:
         """Fit everything on held-out `logits` (N, classes) and `labels` (N,).
 
-        The threshold maximises sensitivity plus specificity. The sets are split-conformal (Sadinle et al., 2019).
+        The threshold maximises sensitivity plus specificity, if the data can support one. The sets are split-conformal
+        in each class (Sadinle et al., 2019), so a class with fewer than nine rows here is never ruled out.
         """
-        scaling = fit_scaling(logits, np.eye(logits.shape[1])[labels])[0]
-        p = scaling.probabilities(logits)
-        missed = math.floor((len(labels) + 1) * (1 - COVERAGE) + 1e-9)
-        floor = float(np.sort(p[np.arange(len(labels)), labels])[missed - 1]) if missed else 0.0
-        threshold = _youden(labels, p[:, 1]) if logits.shape[1] == 2 else None
-        return replace(scaling, threshold=threshold, set_floor=floor, rows=len(labels))
-
-    def after(self, first: Calibration) -> Calibration:
-        """The calibration of raw logits, where this one was fitted on the output of `first`."""
-        return replace(self, scale=self.scale * first.scale, bias=tuple(self.logits(np.array(first.bias)).tolist()))
+        classes = logits.shape[1]
+        scaling = fit_scaling(logits, np.eye(classes)[labels])[0]
+        probabilities = scaling.probabilities(logits)
+        floors = tuple(_conformal_floor(probabilities[labels == label, label]) for label in range(classes))
+        threshold = _threshold(labels, probabilities[:, 1]) if classes == 2 else None
+        return replace(scaling, threshold=threshold, set_floor=floors, rows=len(labels))
 
     def logits(self, logits: np.ndarray) -> np.ndarray:
         return self.scale * logits.astype(float) + self.bias
@@ -63,6 +82,11 @@ class Calibration:
         if self.threshold is None:
             return (probabilities.cumsum(axis=1)[:, :-1] < 0.5).sum(axis=1)
         return (probabilities[:, 1] >= self.threshold).astype(int)
+
+    def predictions(self, logits: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> Predictions:
+        """Raw `logits` (N, classes) with their rows' `labels` and `patients` (N,), ready to be scored."""
+        probabilities = self.probabilities(logits)
+        return Predictions(labels, probabilities, self.decide(probabilities), patients)
 
     def sets(self, probabilities: np.ndarray) -> np.ndarray | None:
         """Which classes (N, classes) can't be ruled out. The predicted one never is."""
@@ -77,7 +101,10 @@ class Calibration:
     def load(cls, path: StrPath) -> Calibration:
         try:
             fields = read_json(path)
-            return cls(**fields | {"bias": tuple(fields["bias"])})
+            fields["bias"] = tuple(fields["bias"])
+            if fields["set_floor"] is not None:  # format version 1 has one floor for all classes
+                fields["set_floor"] = tuple(np.broadcast_to(fields["set_floor"], len(fields["bias"])).tolist())
+            return cls(**fields)
         except (ValueError, TypeError, KeyError):
             raise InputError(f"{Path(path)}: damaged, or not a calibration file") from None
 
@@ -105,9 +132,18 @@ def fit_scaling(logits: np.ndarray, targets: np.ndarray) -> tuple[Calibration, f
     return Calibration(scale, tuple((best.x[1:] - scale * mean).tolist())), float(best.fun)
 
 
-def _youden(labels: np.ndarray, risk: np.ndarray) -> float:
-    if labels.min() == labels.max():
-        return 0.5
-    false, true, cuts = roc_curve(labels, risk, drop_intermediate=False)
-    best = 1 + int(np.argmax((true - false)[1:]))
+def _conformal_floor(own_probabilities: np.ndarray) -> float:
+    """The probability that a new member of a class reaches nine times in ten, from those that its members got."""
+    missed = math.floor((len(own_probabilities) + 1) * (1 - COVERAGE) + 1e-9)
+    return float(np.sort(own_probabilities)[missed - 1]) if missed else 0.0
+
+
+def _threshold(labels: np.ndarray, risk: np.ndarray) -> float | None:
+    """Youden's threshold. None where a class is too rare, or the risks rank the labels no better than chance."""
+    yes = risk[labels == 1]
+    no = risk[labels == 0]
+    if min(len(yes), len(no)) < ENOUGH or not mannwhitneyu(yes, no, alternative="greater").pvalue < _THRESHOLD_P:
+        return None
+    false_positive_rate, sensitivity, cuts = roc_curve(labels, risk, drop_intermediate=False)
+    best = 1 + int(np.argmax((sensitivity - false_positive_rate)[1:]))
     return float(cuts[best : best + 2].mean())

@@ -33,4 +33,6 @@ def with_interval(figure: Estimate | None, *, signed: bool = False) -> str:
     if figure is None or figure["value"] is None:
         return "undefined"
     style = "+.3f" if signed else ".3f"
+    if figure["low"] is None:
+        return f"{figure['value']:{style}} (no interval)"
     return f"{figure['value']:{style}} ({figure['low']:{style}} to {figure['high']:{style}})"

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from monai_temporal.metrics.bootstrap import Estimate
+from monai_temporal.metrics.bootstrap import Estimate, estimate
 from monai_temporal.metrics.names import METRIC_NAMES, with_interval
+from monai_temporal.metrics.scores import Predictions
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import StrPath, read_json, write_json
 
@@ -22,7 +24,8 @@ class Standing:
         metric: ``auc`` or ``quadratic_kappa``. Empty for a model that was never measured.
         figure: that metric on held-out patients, with its 95% interval if there were enough of them for one.
         patients: how many were scored.
-        cohort: who they were, such as ``the test split of its own cohort``.
+        cohort: who they were, such as ``its own cohort's test split``.
+        class_patients: how many of them are in each class. Empty where that is unknown.
 
     Example:
         >>> figure = {"value": 0.52, "low": 0.41, "high": 0.63}
@@ -35,6 +38,17 @@ class Standing:
     figure: Estimate | None = None
     patients: int = 0
     cohort: str = ""
+    class_patients: Sequence[int] = ()
+
+    @classmethod
+    def measured(cls, predictions: Predictions, cohort: str, *, calibrated: bool) -> Standing:
+        """The standing that held-out `predictions` on the patients of `cohort` give."""
+        classes = predictions.probabilities.shape[1]
+        metric = "auc" if classes == 2 else "quadratic_kappa"
+        figure = estimate(predictions)[metric]
+        if figure["value"] is None:
+            return cls(calibrated)
+        return cls(calibrated, metric, figure, len(set(predictions.patients)), cohort, predictions.class_patients())
 
     @property
     def beats_chance(self) -> bool:
@@ -76,7 +90,7 @@ class Standing:
     def _note(self, subject: str) -> str:
         doubts = []
         if self.figure is None:
-            doubts.append(f"{subject} was never measured on held-out patients")
+            doubts.append(f"{subject} has no measurement on held-out patients")
         elif self.figure["low"] is None:
             doubts.append(f"{subject} was measured on too few patients to tell it from chance: {self._measurement()}")
         elif not self.beats_chance:

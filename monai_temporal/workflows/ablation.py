@@ -27,6 +27,7 @@ from monai_temporal.workflows.pages import render
 from monai_temporal.workflows.pipeline import identity, started
 from monai_temporal.workflows.run import Run
 from monai_temporal.workflows.run_folder import Results, locked
+from monai_temporal.workflows.seen_films import check_unseen
 from monai_temporal.workflows.settings import Listed, Method, RunOptions
 
 logger = logging.getLogger(__name__)
@@ -94,6 +95,8 @@ def _predict(run: Run, name: str, changes: dict[str, Any], options: AblationOpti
     method, found = run.method.changed(**changes), _Arm([], [])
     arm = start_run(options, method, run.device) if "preparation" in changes else run.using(method)
     for seeded in (replace(arm, seed=seed) for seed in options.seeds):
+        validating = frozenset().union(*(part for fold in seeded.plan.folds for part in fold.validation))
+        check_unseen(method, seeded.rows_of(validating if options.blind else seeded.plan.scored))
         if is_writer():
             logger.info("Arm %s, seed %d", name, seeded.seed)
         models = [fit_fold(seeded, fold) for fold in seeded.plan.folds]

@@ -15,7 +15,8 @@ from monai_temporal.workflows.run import Run
 from monai_temporal.workflows.teaching import Teaching, teach
 from monai_temporal.workflows.text import fit_text
 
-_CHANCE = 0.05
+GATE_P = 0.05
+"""Series teach only if later visits add to the first at this level, and the teacher beats the model that it teaches."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,16 +50,17 @@ def fit_fold(run: Run, fold: Fold) -> FoldModel:
 
 
 def _passes_gate(run: Run, fold: Fold, teaching: Teaching) -> bool:
-    """Later visits must add to the first beyond chance, and the teacher must beat the model that it is to teach."""
     judgement = teaching.judgement
     if not (run.method.recalibration.gate and run.options.teacher_shares_target) or judgement is None:
         return True
-    if judgement.p_value >= _CHANCE:
-        return False
-    if not fold.validation:
-        return True
-    alone = RecalibrationStage(run, fold, None).fit()
-    return judgement.auc > mean_auc(run.labels(alone.held), alone.calibration.probabilities(alone.held_logits))
+
+    def snapshot_auc() -> float:
+        if not fold.validation:
+            return 0.0
+        alone = RecalibrationStage(run, fold, None).fit()
+        return mean_auc(run.labels(alone.held), alone.calibration.probabilities(alone.held_logits))
+
+    return judgement.p_value < GATE_P and judgement.auc > snapshot_auc()
 
 
 def score_fold(run: Run, model: FoldModel) -> FoldScores:
@@ -75,8 +77,9 @@ def cross_validate(run: Run) -> list[FoldScores]:
 def fit_final(run: Run, scores: list[FoldScores]) -> tuple[FoldModel, Calibration]:
     """The bundle's model and calibration.
 
-    After cross-validation it is refitted on all patients and calibrated on the out-of-fold predictions. A single
-    network can only train on all of them by holding none out, so it takes the folds' median number of epochs.
+    After cross-validation it is refitted on all patients. An ensemble is calibrated as each fold's was, on its members'
+    held-out predictions. A single network can only train on all patients by holding none out, so it takes the folds'
+    median number of epochs, and is calibrated on their predictions.
     """
     if run.plan.final in run.plan.folds:
         return scores[0].model, scores[0].model.fitted.calibration
@@ -90,24 +93,18 @@ def fit_final(run: Run, scores: list[FoldScores]) -> tuple[FoldModel, Calibratio
         }
         run, fold = run.using(method.changed(**epochs)), replace(fold, validation=())
     model = fit_fold(run, fold)
-    if plan.small:
+    if plan.small or ensemble:
         return model, model.fitted.calibration
     labels = run.labels(np.concatenate([s.rows for s in scores]))
-    if not ensemble:
-        return model, Calibration.fit(np.concatenate([s.logits for s in scores]), labels)
-    # Ensembles stop at different epochs, so their logits are comparable only after their own inner calibrations.
-    logits = np.concatenate([s.model.fitted.calibration.logits(s.logits) for s in scores])
-    return model, Calibration.fit(logits, labels).after(model.fitted.calibration)
+    return model, Calibration.fit(np.concatenate([s.logits for s in scores]), labels)
 
 
 def as_predictions(run: Run, parts: list[tuple[np.ndarray, np.ndarray, Calibration]]) -> Predictions:
-    """Join parts, each rows with their raw logits and its calibration, in the order of the rows."""
-    rows = np.concatenate([part[0] for part in parts])
-    order = np.argsort(rows, kind="stable")
-    each = [calibration.probabilities(logits) for _, logits, calibration in parts]
-    decisions = np.concatenate([part[2].decide(p) for part, p in zip(parts, each, strict=True)])
-    patients = run.cohort.rows["patient"].to_numpy(str)[rows[order]]
-    return Predictions(run.labels(rows[order]), np.concatenate(each)[order], decisions[order], patients)
+    """Join the folds' `parts`, each rows with their raw logits and its calibration, in the order of the rows."""
+    patients = run.cohort.rows["patient"].to_numpy(str)
+    folds = [calibration.predictions(logits, run.labels(rows), patients[rows]) for rows, logits, calibration in parts]
+    order = np.argsort(np.concatenate([rows for rows, _, _ in parts]), kind="stable")
+    return Predictions.of_folds(folds).only(order)
 
 
 def held_out(run: Run, scores: list[FoldScores]) -> Predictions:

@@ -1,4 +1,4 @@
-"""A trained model as a complete, movable MONAI bundle that holds no patient's data."""
+"""A trained model as a complete, movable MONAI bundle that holds no patient's id or picture."""
 
 from __future__ import annotations
 
@@ -8,16 +8,20 @@ from typing import Any
 
 from monai_temporal import __version__
 from monai_temporal.metrics.calibration import Calibration
+from monai_temporal.metrics.standing import Standing
 from monai_temporal.networks.zone_features import ZoneFeatures
 from monai_temporal.utils.files import read_json, write_json, write_text
 from monai_temporal.utils.weights import save_weights
+from monai_temporal.workflows.bundle_standing import HISTORY_STANDING, STANDING
 from monai_temporal.workflows.cross_validation import FoldModel
 from monai_temporal.workflows.encoders import backbone, zone_settings
 from monai_temporal.workflows.evaluation import run_settings, versions
 from monai_temporal.workflows.flow import cohort_notes
 from monai_temporal.workflows.history import FittedHistory
+from monai_temporal.workflows.options import FORMAT_VERSION
 from monai_temporal.workflows.pages import render
 from monai_temporal.workflows.run import Run
+from monai_temporal.workflows.seen_films import record_seen, source_bundles
 
 
 def export_bundle(
@@ -35,6 +39,10 @@ def export_bundle(
         shutil.copyfile(path, folder / path.relative_to(source))
     save_weights(model.fitted.network(), models / "model.pt", half=run.options.half_weights)
     calibration.save(models / "calibration.json")
+    standing = Standing(**metrics["standing"]) if metrics else Standing(calibrated=calibration.rows > 0)
+    standing.save(models / STANDING)
+    learnt_from = run.rows_of(run.plan.final.train.union(*run.plan.final.validation))
+    record_seen(models, learnt_from["fingerprint"], source_bundles(run.method))
     for name, path in run.cache.prepare.weights.items():
         shutil.copyfile(path, models / name)
     config = read_json(folder / "configs" / "inference.json")
@@ -42,6 +50,9 @@ def export_bundle(
     config["preprocessing"] |= {"size": run.cache.prepare.size, "models": "@models", **run.cache.prepare.settings}
     config["finishing"] |= model.fitted.finish.settings
     config["history"] = history and _export_history(run, history, models)
+    if history:
+        measured = metrics and metrics["history"]
+        (Standing(**measured["standing"]) if measured else Standing(calibrated=True)).save(models / HISTORY_STANDING)
     write_json(folder / "configs" / "inference.json", config)
     metadata = _metadata(run, read_json(folder / "configs" / "metadata.json"), metrics)
     write_json(folder / "configs" / "metadata.json", metadata)
@@ -66,6 +77,7 @@ def _metadata(run: Run, template: dict[str, Any], metrics: dict[str, Any] | None
     found, pooled = versions(run.device), metrics["pooled"] if metrics else {}
     template["network_data_format"]["inputs"]["image"]["spatial_shape"] = [run.method.preparation.size] * 2
     return template | {
+        "format_version": FORMAT_VERSION,
         "target": run.options.target.lstrip("$@%"),  # MONAI would take these for an expression, a reference or a macro
         "monai_version": found["monai"],
         "pytorch_version": found["torch"].split("+")[0],

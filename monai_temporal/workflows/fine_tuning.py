@@ -15,16 +15,20 @@ from pydantic import PositiveFloat, PositiveInt
 from torch.nn import functional as F
 
 from monai_temporal.data.batches import Batch, batch_loader
+from monai_temporal.data.fingerprints import fingerprint
 from monai_temporal.data.folds import partition, strata
 from monai_temporal.engines.schedule import Schedule
 from monai_temporal.engines.trainer import Losses, StageTrainer
 from monai_temporal.metrics.calibration import Calibration
+from monai_temporal.metrics.standing import Standing
 from monai_temporal.transforms.augment import RandAugmentBatch
 from monai_temporal.transforms.prepare import View
 from monai_temporal.utils.files import write_json
 from monai_temporal.utils.parallel import chunks
 from monai_temporal.utils.weights import save_weights
+from monai_temporal.workflows.bundle_standing import STANDING, mark_format
 from monai_temporal.workflows.film_model import FilmModel
+from monai_temporal.workflows.seen_films import record_seen
 
 _PARTS = 5
 _ADDENDUM = """
@@ -92,6 +96,8 @@ def fine_tune(
         "schedule": schedule.model_dump(exclude_none=True),
     }
     _write_bundle(model, replace(model.calibration, set_floor=None, rows=0), summary, folder)
+    learnt_from = [fingerprint(view.pixels) for view, out in zip(views, held, strict=True) if not out]
+    record_seen(folder / "models", learnt_from, [model.models.parent])
     return summary
 
 
@@ -110,8 +116,10 @@ def _write_bundle(model: FilmModel, calibration: Calibration, summary: dict[str,
             shutil.copyfile(file, folder / part / file.name)
     for licence in model.models.parent.glob("LICENSE"):
         shutil.copyfile(licence, folder / licence.name)
+    mark_format(folder)
     save_weights(model.network, folder / "models" / "model.pt")
     calibration.save(folder / "models" / "calibration.json")
+    Standing(calibrated=False).save(folder / "models" / STANDING)
     write_json(folder / "docs" / "fine_tuning.json", summary)
     with (folder / "docs" / "README.md").open("a", encoding="utf-8") as card:
         card.write(_ADDENDUM.format(**summary))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from monai_temporal.workflows.film_model import build_network
 from monai_temporal.workflows.run import Run
 
 Outputs = dict[str, torch.Tensor]
+_MOST_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +49,22 @@ def save_fit(folder: Path, weights: dict[str, torch.Tensor], epoch: int, held_lo
     save_tensors({"weights": weights, "epoch": epoch, "held_logits": held_logits}, folder / "fit.pt")
 
 
-def load_fit(run: Run, folder: Path, train: np.ndarray, held: np.ndarray) -> dict[str, Any]:
+def load_fit(run: Run, folder: Path, held: np.ndarray) -> dict[str, Any]:
     """The fields of :class:`Fitted` that :func:`save_fit` wrote, and the calibration that follows from them."""
-    saved, labels = load_tensors(folder / "fit.pt"), run.labels(train)
+    saved = load_tensors(folder / "fit.pt")
     logits = saved["held_logits"].numpy()
-    fallback = Calibration.uncalibrated(labels[labels >= 0], run.options.classes)
+    fallback = Calibration.uncalibrated(run.options.classes)
     calibration = Calibration.fit(logits, run.labels(held)) if len(held) else fallback
     return saved | {"folder": folder, "held": held, "held_logits": logits, "calibration": calibration}
+
+
+def with_training_shares(run: Run, fitted: Fitted, train: np.ndarray) -> Fitted:
+    """A model that nobody validated can't be calibrated, but on average it can give the classes their shares."""
+    if len(fitted.held):
+        return fitted
+    labelled = train[run.labels(train) >= 0]
+    logits = fitted.score(labelled[:: 1 + len(labelled) // _MOST_ROWS])["logits"].numpy()
+    return replace(fitted, calibration=Calibration.matching_shares(logits, run.labels(labelled)))
 
 
 def cached_scores(run: Run, folder: Path, rows: np.ndarray, compute: Callable[[np.ndarray], Outputs]) -> Outputs:

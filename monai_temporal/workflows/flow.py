@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from monai_temporal.metrics.bootstrap import ENOUGH
 from monai_temporal.workflows.films import fitted_once, unsupervised_rows
 from monai_temporal.workflows.run import Run
 
@@ -16,7 +16,7 @@ _FEW = 30
 
 
 def scored_rows(run: Run) -> np.ndarray:
-    return run.scored_rows(frozenset().union(*(fold.test for fold in run.plan.folds)))
+    return run.scored_rows(run.plan.scored)
 
 
 def set_aside(run: Run) -> pd.DataFrame:
@@ -65,11 +65,10 @@ def cohort_notes(run: Run) -> list[str]:
     notes = [*run.cohort.notes, *run.plan.notes, _anatomy_note(run)]
     fewest = min(group["patients"] for group in patient_flow(run)["scored_classes"])
     if fewest < _FEW:
-        notes.insert(0, f"This cohort is small: its rarest class has {fewest} scored patients. Read the intervals.")
+        consequence = f"An interval needs {ENOUGH}." if fewest < ENOUGH else "Read the intervals."
+        notes.insert(0, f"This cohort is small: its rarest class has {fewest} scored patients. {consequence}")
     if not run.cohort.series:
         notes.insert(0, "No patient has two dated visits, so this run trains the snapshot model alone.")
-    if run.method.recalibration.mentors or Path(run.method.encoder.name, "configs").is_dir():
-        notes.append("This run builds on trained bundles. Its figures hold only if they never saw the scored patients.")
     if run.method.pretraining.epochs and fitted_once(run):
         notes.append(f"Pretraining drew on {len(unsupervised_rows(run, run.plan.final))} images of unscored patients.")
     elif run.method.pretraining.epochs:

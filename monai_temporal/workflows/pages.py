@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from monai_temporal.metrics.bootstrap import ENOUGH
 from monai_temporal.metrics.names import METRIC_NAMES, with_interval
 
 _PAGES = Environment(
@@ -18,6 +19,7 @@ _PAGES = Environment(
 )
 _PAGES.filters["interval"] = with_interval
 _PAGES.globals["metric_names"] = METRIC_NAMES
+_PAGES.globals["enough"] = ENOUGH
 
 
 def render(template: str, **values: Any) -> str:

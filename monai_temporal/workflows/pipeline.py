@@ -9,6 +9,7 @@ from typing import Literal
 
 from monai_temporal import __version__
 from monai_temporal.data.tables import write_table
+from monai_temporal.metrics.standing import Standing
 from monai_temporal.utils.errors import InputError, exit_on_input_error
 from monai_temporal.utils.files import digest, write_json, write_text
 from monai_temporal.utils.hardware import pick_device
@@ -19,7 +20,7 @@ from monai_temporal.workflows.export import export_bundle
 from monai_temporal.workflows.flow import cohort_notes, describe_cohort, set_aside
 from monai_temporal.workflows.history import fit_history
 from monai_temporal.workflows.intake import start_run
-from monai_temporal.workflows.options import read_presets, training_values
+from monai_temporal.workflows.options import FORMAT_VERSION, read_presets, training_values
 from monai_temporal.workflows.pretraining import pretrained_backbone
 from monai_temporal.workflows.report import render_report
 from monai_temporal.workflows.run import Run
@@ -66,7 +67,7 @@ def identity(run: Run, stage: str) -> str:
     options = run.options.model_dump(include={"target", "folds", "seed", "score", "temporal_target", "half_weights"})
     tables = [table.drop(columns=["image", "mask"]).to_csv() for table in (run.cohort.rows, run.cohort.unusable)]
     encoders = sorted(backbone.key for backbone in run.memory["backbone"].values())
-    return digest(__version__, stage, options, run.method.model_dump(), tables, encoders)
+    return digest(__version__, FORMAT_VERSION, stage, options, run.method.model_dump(), tables, encoders)
 
 
 def _pipeline(options: RunOptions, method: Method, results: Results) -> None:
@@ -79,7 +80,7 @@ def _pipeline(options: RunOptions, method: Method, results: Results) -> None:
         metrics = evaluate(study)
         with results.publish(key) as folder:
             export_bundle(run, study.final, study.calibration, study.final_history, metrics, folder / "bundle")
-            write_table(prediction_table(study), folder / "predictions.csv")
+            write_table(prediction_table(study, Standing(**metrics["standing"])), folder / "predictions.csv")
             write_table(set_aside(run), folder / "set_aside.csv")
             write_json(folder / "metrics.json", metrics)
             write_text(folder / "report.html", render_report(study, metrics))

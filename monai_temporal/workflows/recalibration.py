@@ -24,7 +24,15 @@ from monai_temporal.utils.hardware import fast_dtype
 from monai_temporal.utils.ranks import is_writer
 from monai_temporal.workflows.features import snapshot_features
 from monai_temporal.workflows.films import Fetch, classifier_rows, finishing, packed_reader
-from monai_temporal.workflows.fitted import Fitted, Outputs, cached_scores, load_fit, save_fit, with_copies
+from monai_temporal.workflows.fitted import (
+    Fitted,
+    Outputs,
+    cached_scores,
+    load_fit,
+    save_fit,
+    with_copies,
+    with_training_shares,
+)
 from monai_temporal.workflows.mentors import run_mentors
 from monai_temporal.workflows.pretraining import pretrained_backbone
 from monai_temporal.workflows.run import Run
@@ -71,7 +79,7 @@ class RecalibrationStage:
             self.mentors and self.mentors.key, run.options.teacher_shares_target,
         ]  # fmt: skip
         folder = run.stages.run("recalibration", inputs, self._train, together=True)
-        fit = load_fit(run, folder, self.train, self.held)
+        fit = load_fit(run, folder, self.held)
         learnt = fit.pop("weights")
 
         def compute(wanted: np.ndarray) -> Outputs:
@@ -81,13 +89,14 @@ class RecalibrationStage:
             return outputs | {"logits": outputs["logits"].mean(dim=1)}
 
         definition = {"embedder": self.encoder.spec, "head": self.head, "mirror": run.method.encoder.mirror}
-        return Fitted(
+        fitted = Fitted(
             definition={"_target_": "monai_temporal.networks.SnapshotClassifier", **definition},
             weights={f"embedder.encoder.{name}": value for name, value in self.encoder.weights.items()} | learnt,
             finish=self.finish,
             score=compute if self.frozen else lambda wanted: cached_scores(run, folder, wanted, compute),
             **fit,
         )
+        return with_training_shares(run, fitted, self.train)
 
     @cached_property
     def inputs(self) -> Fetch:

@@ -47,14 +47,16 @@ def render_report(study: Study, metrics: dict[str, Any]) -> str:
 def _performance(study: Study, names: list[str]) -> Iterator[Picture]:
     pooled = held_out(study.run, study.scores)
     if len(names) > 2:
-        curves = {f"KL {grade} or more": _at_least(pooled, grade) for grade in range(1, len(names))}
+        shown = {f"KL {grade} or more": (pooled, grade) for grade in range(1, len(names))}
     elif study.baseline:
-        curves = {"with series": _at_least(pooled, 1), "without": _at_least(held_out(study.run, study.baseline), 1)}
+        shown = {"with series": (pooled, 1), "without": (held_out(study.run, study.baseline), 1)}
     else:
-        curves = {"the model": _at_least(pooled, 1)}
+        shown = {"the model": (pooled, 1)}
+    curves = {name: _at_least(*source) for name, source in shown.items()}
     if curves := {name: curve for name, curve in curves.items() if 0 < curve[0].mean() < 1}:
-        yield "ROC.", plots.roc_plot(curves)
-        yield "Precision and recall. A dotted line is chance.", plots.precision_recall_plot(curves)
+        ranked = {name: (positive, pooled.ranks(risk)) for name, (positive, risk) in curves.items()}
+        yield "ROC." + " Patients are ranked within their fold." * (len(study.scores) > 1), plots.roc_plot(ranked)
+        yield "Precision and recall. A dotted line is chance.", plots.precision_recall_plot(ranked)
         yield "Calibration, in groups of equal size.", plots.calibration_plot(curves)
     yield "Confusion, shaded by the share of each row.", plots.confusion_plot(pooled, names)
 

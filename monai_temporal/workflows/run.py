@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 import torch
 
 from monai_temporal.data.cache import FilmCache
@@ -47,6 +48,9 @@ class Run:
     def films(self, rows: np.ndarray) -> str:
         """A key for these rows' prepared pixels."""
         return digest(self.cohort.rows["film"].iloc[rows].tolist())
+
+    def rows_of(self, patients: frozenset[str]) -> pd.DataFrame:
+        return self.cohort.rows[self.cohort.of(patients)]
 
     def scored_rows(self, patients: frozenset[str]) -> np.ndarray:
         return np.flatnonzero(self.cohort.of(patients) & self.cohort.scored_labels.notna())

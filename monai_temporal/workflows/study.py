@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import ignite.distributed as idist
 
-from monai_temporal.metrics.bootstrap import mean_estimate
+from monai_temporal.metrics.bootstrap import is_clear, mean_estimate
 from monai_temporal.metrics.calibration import Calibration
 from monai_temporal.workflows.cross_validation import FoldModel, FoldScores, cross_validate, fit_final, held_out
 from monai_temporal.workflows.history import FittedHistory, fit_history
 from monai_temporal.workflows.run import Run
+from monai_temporal.workflows.seen_films import check_unseen
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +29,14 @@ class Study:
 
 
 def conduct_study(run: Run) -> Study:
-    scores, baseline, control = cross_validate(run), None, None
+    check_unseen(run.method, run.rows_of(run.plan.scored))
+    scores = cross_validate(run)
+    baseline = None
+    control = None
     if any(fold.model.taught for fold in scores):
         baseline = cross_validate(run.using(run.method.without_series()))
         gain = mean_estimate([held_out(run, scores)], [held_out(run, baseline)])[run.options.metric]
-        if idist.broadcast(float((gain["low"] or 0) > 0)) and run.method.temporal.control == "none":
+        if idist.broadcast(float(is_clear(gain))) and run.method.temporal.control == "none":
             control = cross_validate(run.using(run.method.with_control()))
     histories = {fold: fit_history(run, fold) for fold in dict.fromkeys((*run.plan.folds, run.plan.final))}
     scored = [history for fold in run.plan.folds if (history := histories[fold])]

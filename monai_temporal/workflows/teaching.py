@@ -154,13 +154,13 @@ def _judgements(
     """The judgement of all networks together, and each member's advice."""
     panel = Panel([sample.features for sample in samples], pace=pace)
 
-    def judge(splits: list[_Split], hidden: Patients) -> Judgement:
+    def evidence(splits: list[_Split], hidden: Patients) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         labels = np.array([-1 if sample.patient in hidden else sample.label for sample in samples])
         held = np.array([[s.label >= 0 and s.patient in split.judged for s in samples] for split in splits])
-        return panel.judge(labels, held, np.stack([outputs[split]["logits"] for split in splits]))
+        return labels, held, np.stack([outputs[split]["logits"] for split in splits])
 
-    advice = [judge(own, hold).probabilities for own, hold in zip(members, holds, strict=True)]
-    return judge(list(outputs), frozenset()), torch.stack(advice, dim=1)
+    advice = [panel.advise(*evidence(own, hold)) for own, hold in zip(members, holds, strict=True)]
+    return panel.judge(*evidence(list(outputs), frozenset())), torch.stack(advice, dim=1)
 
 
 def _leads(run: Run, samples: list[Sample]) -> np.ndarray:

@@ -28,6 +28,7 @@ from monai_temporal.workflows.fitted import (
     save_fit,
     single_split,
     with_copies,
+    with_training_shares,
 )
 from monai_temporal.workflows.run import Run
 from monai_temporal.workflows.settings import TextSettings
@@ -91,12 +92,13 @@ def fit_text(run: Run, fold: Fold, tuned: Fitted) -> Fitted:
 
     inputs = [tuned.folder.name, settings.model_dump(), vectors.numpy().round(3).tolist(), run.seed]
     folder = run.stages.run("text", inputs, make, together=True)
-    fit = load_fit(run, folder, train, held)
+    fit = load_fit(run, folder, held)
     learnt = fit.pop("weights")
-    return Fitted(
+    fitted = Fitted(
         definition={"_target_": "monai_temporal.networks.TextGuidedClassifier", **arguments},
         weights=encoder | learnt,
         finish=tuned.finish,
         score=lambda rows: cached_scores(run, folder, rows, lambda wanted: outputs(build(learnt), wanted)),
         **fit,
     )
+    return with_training_shares(run, fitted, train)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from monai_temporal.metrics.bootstrap import estimate, mean_estimate
+from monai_temporal.metrics.bootstrap import Estimate, estimate, is_clear, mean_estimate
 from monai_temporal.metrics.names import METRIC_NAMES, with_interval
 from monai_temporal.workflows.cross_validation import held_out
 from monai_temporal.workflows.study import Study
@@ -35,15 +35,21 @@ def _verdict(study: Study, gains: dict[str, Any]) -> tuple[bool, str]:
             "Series didn't help on this cohort: in no fold did they tell the label clearly better than the first "
             "image, so they were left out."
         )
-    gain, over_control = gains["without_series"], gains.get("control")
+    return credit(gains["without_series"], gains.get("control"), metric)
+
+
+def credit(gain: Estimate, over_control: Estimate | None, metric: str) -> tuple[bool, str]:
+    """Whether series helped, and the sentence that says so, from their paired gains in the `metric` of that name."""
     change = f"they changed the {metric} by {with_interval(gain, signed=True)}"
-    if gain["value"] is None or gain["low"] <= 0 <= gain["high"]:
-        return False, f"Series didn't help measurably on this cohort: {change}, which may be chance."
+    if gain["high"] is None:
+        return False, f"Too few patients were scored to tell whether series helped: {change}."
     if gain["high"] < 0:
         return False, f"Series did harm on this cohort: {change}."
+    if not is_clear(gain):
+        return False, f"Series didn't help measurably on this cohort: {change}, which may be chance."
     if over_control is None:
         return False, f"This run is a control, so series can't be credited: {change}."
     control = f"{with_interval(over_control, signed=True)} against a control that knows nothing of later visits"
-    if over_control["low"] <= 0:
+    if not is_clear(over_control):
         return False, f"Series didn't help measurably on this cohort: {change}, but only by {control}."
     return True, f"Series helped on this cohort: {change}, and by {control}."

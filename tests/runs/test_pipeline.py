@@ -23,13 +23,18 @@ def test_each_labelled_patient_is_scored_once_on_their_first_film(chest_run, che
     np.testing.assert_allclose(probabilities(table).sum(axis=1), 1, atol=1e-5)
 
 
-def test_the_reported_auc_is_that_of_the_predictions(chest_run):
+def auc_within_folds(table, risk):
+    folds = [fold for _, fold in table.groupby("fold")]
+    pairs = [fold["label"].sum() * (1 - fold["label"]).sum() for fold in folds]
+    return np.average([roc_auc_score(fold["label"], fold[risk]) for fold in folds], weights=pairs)
+
+
+def test_the_reported_auc_is_that_of_the_predictions_within_each_fold(chest_run):
     table, auc = predictions(chest_run), metrics(chest_run)["pooled"]["auc"]
-    assert auc["value"] == pytest.approx(roc_auc_score(table["label"], table["p_1"]), abs=1e-3)
-    assert 0.5 < auc["low"] < auc["value"] < auc["high"]
-    alone = roc_auc_score(table["label"], table["without_series_p_1"])
+    assert auc["value"] == pytest.approx(auc_within_folds(table, "p_1"))
+    assert auc["low"] < auc["value"] < auc["high"] and auc["value"] > 0.6
     gain = metrics(chest_run)["series"]["without_series"]["gain"]["auc"]["value"]
-    assert gain == pytest.approx(auc["value"] - alone, abs=2e-3)
+    assert gain == pytest.approx(auc["value"] - auc_within_folds(table, "without_series_p_1"))
 
 
 def test_every_knee_is_scored_and_a_patient_stays_in_one_fold(knee_run, knee_manifest):
@@ -48,7 +53,7 @@ def test_all_three_stages_run_and_log(run, request):
 
 
 def test_the_bundle_holds_no_patient_and_no_path(chest_run, chest_manifest):
-    assert json.loads((chest_run / "run.json").read_text())["format_version"] == 1
+    assert json.loads((chest_run / "run.json").read_text())["format_version"] == 2
     for path in filter(lambda path: path.is_file(), (chest_run / "bundle").rglob("*")):
         for secret in ("P0-00", str(chest_manifest.parent), str(chest_run)):
             assert secret.encode() not in path.read_bytes(), path
@@ -183,7 +188,6 @@ def test_mentors_change_what_a_model_learns(knee_run, knee_manifest, tmp_path):
     )
     alone, led = ((tmp_path / name / "bundle") for name in ("alone", "led"))
     assert (alone / "models" / "model.pt").read_bytes() != (led / "models" / "model.pt").read_bytes()
-    assert "never saw the scored patients" in (led / "docs" / "README.md").read_text()
     assert str(knee_run) not in (led / "docs" / "settings.json").read_text()
 
 

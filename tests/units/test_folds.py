@@ -49,15 +49,23 @@ def test_the_test_split_teaches_and_validates_nothing(seed, folds):
         assert fold.test <= test if folds is None else not fold.test & test
 
 
-@pytest.mark.parametrize(("positives", "used"), [(0, False), (2, False), (3, True)])
+@pytest.mark.parametrize(("positives", "used"), [(0, False), (9, False), (10, True)])
 def test_a_val_split_that_lacks_a_class_calibrates_nothing(positives, used):
-    rows, val = cohort((30, 30, 0)), {f"p{n}" for n in range(25, 30 + positives)}
+    rows, val = cohort((30, 30, 0)), {f"p{n}" for n in range(20, 30 + positives)}
     rows["split"] = np.select(
         [rows["patient"].isin(val), rows["patient"].isin(["p0", "p59"])], ["val", "test"], "train"
     )
     found = plan(rows, folds=None)
     assert frozenset().union(*found.final.validation) == (val if used else found.final.train)
-    assert any("fewer than 3 patients" in note for note in found.notes) != used
+    assert any("fewer than 10 patients" in note for note in found.notes) != used
+
+
+def test_a_val_split_that_is_scored_stops_and_calibrates_nothing():
+    rows = cohort((60, 60, 0))
+    rows["split"] = np.array(["train", "val", "test"])[rows.index % 3]
+    fold = plan(rows, folds=None, score="val").final
+    assert fold.test == set(rows["patient"][rows["split"] == "val"])
+    assert frozenset().union(*fold.validation) == fold.train
 
 
 def test_two_patients_in_a_class_are_refused():

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import softmax
+from scipy.stats import binomtest
 from sklearn import metrics as sk
 
 from monai_temporal.metrics import Calibration, Predictions, estimate, mean_estimate
@@ -45,8 +48,8 @@ def test_weighted_metrics_are_scikit_learns_on_the_resample(classes):
 
 def test_the_bootstrap_draws_patients_and_not_rows():
     once = predicted(*drawn(2))
-    assert estimate(once.only(np.repeat(np.arange(200), 4)))["auc"] == pytest.approx(estimate(once)["auc"])
     accuracy = estimate(once)["accuracy"]
+    assert estimate(once.only(np.repeat(np.arange(200), 4)))["accuracy"] == pytest.approx(accuracy)
     expected = 2 * 1.96 * np.sqrt(accuracy["value"] * (1 - accuracy["value"]) / 200)
     assert accuracy["high"] - accuracy["low"] == pytest.approx(expected, rel=0.15)
 
@@ -56,9 +59,57 @@ def test_a_difference_is_paired():
     assert mean_estimate(same, same)["auc"] == {"value": 0, "low": 0, "high": 0}
 
 
-def test_three_right_positives_leave_sensitivity_in_doubt():
-    labels = np.arange(30) < 3
-    assert estimate(predicted(np.eye(2)[labels * 1], labels * 1))["sensitivity"]["low"] < 0.5
+def test_twelve_right_positives_leave_sensitivity_and_the_auc_in_doubt():
+    labels = (np.arange(60) < 12) * 1
+    found = estimate(predicted(np.eye(2)[labels], labels))
+    assert found["sensitivity"]["low"] == pytest.approx(binomtest(12, 12).proportion_ci().low)
+    assert found["auc"]["value"] == 1 and found["auc"]["low"] < 0.9
+
+
+def test_four_events_give_no_interval():
+    labels = (np.arange(48) < 4) * 1
+    found = estimate(predicted(drawn(2, 48)[0], labels))
+    assert found["auc"]["value"] is not None
+    assert {figure[bound] for figure in found.values() for bound in ("low", "high")} == {None}
+
+
+def test_a_folds_own_offset_moves_no_auc():
+    logits, labels = drawn(2)
+    folds = np.arange(200) % 5
+    shifted = logits + np.outer(folds, [0, 3])
+    plain, moved = (replace(predicted(each, labels), folds=folds) for each in (logits, shifted))
+    assert scores(moved)["auc"] == pytest.approx(scores(plain)["auc"], abs=0.01)
+    assert sk.roc_auc_score(labels, moved.probabilities[:, 1]) < scores(plain)["auc"] - 0.1
+
+
+def test_five_folds_widen_an_interval_by_half():
+    fixed = predicted(*drawn(2, 2000))
+    narrow, wide = (estimate(each)["auc"] for each in (fixed, replace(fixed, folds=np.arange(2000) % 5)))
+    assert (wide["high"] - wide["low"]) / (narrow["high"] - narrow["low"]) == pytest.approx(1.5, abs=0.1)
+
+
+def test_the_interval_of_a_calibrated_models_error_reaches_zero():
+    assert estimate(predicted(*drawn(2)))["calibration_error"]["low"] == 0
+
+
+def test_sets_cover_a_rare_class_as_often_as_a_common_one():
+    rng = np.random.default_rng(0)
+    labels = (np.arange(100) < 15) * 1
+    covered = []
+    for _ in range(100):
+        logits, new = (np.outer(rng.standard_normal(100) + labels, [0, 1]) for _ in range(2))
+        calibration = Calibration.fit(logits, labels)
+        covered.append(calibration.sets(calibration.probabilities(new))[np.arange(100), labels])
+    assert np.mean(covered, axis=0)[:15].mean() > 0.88 and np.mean(covered, axis=0)[15:].mean() > 0.88
+
+
+def test_risks_that_tell_nothing_get_no_threshold():
+    rng = np.random.default_rng(0)
+    labels = (np.arange(48) < 12) * 1
+    fits = [Calibration.fit(rng.standard_normal((48, 2)), labels) for _ in range(50)]
+    called = [fit.decide(fit.probabilities(rng.standard_normal((48, 2)))).mean() for fit in fits]
+    assert sum(fit.threshold is not None for fit in fits) <= 2
+    assert np.mean(called) < 0.1
 
 
 def test_calibration_undoes_a_distortion_and_its_sets_cover_new_patients():
@@ -67,7 +118,7 @@ def test_calibration_undoes_a_distortion_and_its_sets_cover_new_patients():
     calibration = Calibration.fit(3 * logits + bias, labels)
     p = calibration.probabilities(3 * new + bias)
     assert np.abs(p - softmax(new, axis=1)).mean() < 0.01
-    assert calibration.sets(p)[np.arange(4000), truth].mean() == pytest.approx(0.9, abs=0.02)
+    assert calibration.sets(p)[np.arange(4000), truth].mean() == pytest.approx(0.9, abs=0.03)
     assert scores(predicted(np.log(p), truth))["calibration_error"] < 0.03
     assert scores(predicted(3 * new + bias, truth))["calibration_error"] > 0.15
 

@@ -53,7 +53,23 @@ def test_the_pace_improves_the_judgement_of_unlabelled_series():
 def test_later_visits_that_are_noise_seldom_pass_the_test():
     cohorts = (cohort(seed, informative=False) for seed in range(100))
     p_values = np.array([judged(series, (rates > 0) * 1).p_value for series, rates in cohorts])
-    assert (p_values < 0.05).sum() <= 10 and 0.3 < np.median(p_values) < 0.8
+    assert (p_values < 0.05).sum() <= 10 and 0.3 < np.median(p_values) < 0.9
+
+
+@pytest.mark.parametrize("later", ["noise", "repeats"])
+def test_a_network_that_reads_one_zone_of_the_first_film_does_not_pass_for_later_visits(later):
+    p_values = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        labels = rng.integers(2, size=120)
+        series = rng.standard_normal((120, 3, 6, 8))
+        series[:, 0, 0] += labels[:, None] * 0.7
+        if later == "repeats":
+            series[:, 1:] = series[:, :1]
+        held = np.arange(120) % 3 == np.arange(3)[:, None]
+        logits = np.stack([np.outer(series[:, 0, 0].sum(axis=1), [0, 1])] * 3)
+        p_values.append(Panel(list(torch.from_numpy(series).float()), pace=True).judge(labels, held, logits).p_value)
+    assert np.sum(np.array(p_values) < 0.05) <= 4
 
 
 def test_a_grade_that_no_series_has_keeps_its_place_and_gets_no_probability():

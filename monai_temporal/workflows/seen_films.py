@@ -1,0 +1,60 @@
+"""Which films a trained bundle has learnt from, so that it is never measured on their patients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from monai_temporal.data.fingerprints import has_copy, load_fingerprints, save_fingerprints
+from monai_temporal.utils.errors import InputError
+from monai_temporal.workflows.settings import Method
+
+FINGERPRINTS = "fingerprints.npy"
+
+
+def source_bundles(method: Method) -> list[Path]:
+    """The trained bundles that a method builds on, as an encoder or as mentors."""
+    encoders = [method.encoder.name] + [method.temporal.encoder] * method.recalibration.uses_series
+    names = dict.fromkeys([*encoders, *method.recalibration.mentors])
+    return [Path(name) for name in names if Path(name, "configs", "inference.json").is_file()]
+
+
+def seen_by(bundle: Path) -> list[str] | None:
+    """The fingerprints of the films that a bundle learnt from. None if it doesn't say, as in format version 1."""
+    path = bundle / "models" / FINGERPRINTS
+    return load_fingerprints(path) if path.exists() else None
+
+
+def of_seen_patients(rows: pd.DataFrame, seen: Iterable[str]) -> np.ndarray:
+    """A mask of the `rows` whose `patient` has any film with a `fingerprint` among `seen`."""
+    return rows["patient"].isin(rows["patient"][has_copy(rows["fingerprint"], seen)]).to_numpy()
+
+
+def check_unseen(method: Method, rows: pd.DataFrame) -> None:
+    """Refuse to score the patients of `rows` if a bundle that the method builds on may have learnt from any."""
+    for bundle in source_bundles(method):
+        if (seen := seen_by(bundle)) is None:
+            raise InputError(
+                f"{bundle} doesn't record which films it learnt from, so it may have seen the patients to be scored. "
+                "Run the command that trained it again, which reuses its stages and adds that record. "
+                "train.yaml builds on it as it is, and scores nobody."
+            )
+        if len(known := rows[of_seen_patients(rows, seen)]):
+            raise InputError(
+                f"{bundle} has learnt from {known['patient'].nunique()} of the patients to be scored, such as "
+                f"{known['patient_id'].iloc[0]!r}, so their figures would flatter the model. "
+                "Take them out of the table, or give it a `split` column that puts them in train."
+            )
+
+
+def record_seen(models: Path, fingerprints: Iterable[str], sources: Iterable[Path]) -> None:
+    """Write to a bundle's `models` that it learnt from these films, and from all that its `sources` did.
+
+    If a source doesn't say which those are, nothing is written, since a part would pass for the whole.
+    """
+    inherited = [seen_by(source) for source in sources]
+    if None not in inherited:
+        save_fingerprints(set(fingerprints).union(*filter(None, inherited)), models / FINGERPRINTS)
