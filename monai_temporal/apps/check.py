@@ -39,11 +39,13 @@ def check(options: CheckOptions, output_dir: Path) -> str:
     else:
         from monai_temporal.apps.check_films import inspect
 
-        result = inspect(manifest, anatomy, options, sift=from_folder and seen is not None)
+        result = inspect(manifest, anatomy, options, from_folder=from_folder)
         rows, unusable, notes, sheet = result.rows, result.unusable, result.notes, result.sheet
     if rows.empty:
         causes = details(findings(unusable.iloc[:0], unusable), decoded=False)
-        raise InputError(printable("\n".join([f"none of the images in {options.source} can be used.", *causes])))
+        raise InputError(
+            printable("\n".join([f"none of the images in {options.source} can be used.", *causes, *notes]))
+        )
 
     table = manifest.understood
     if from_folder:

@@ -58,37 +58,38 @@ def recognise(images: Sequence[str], reader: Mapping[str, str]) -> Anatomy | Non
     return anatomy if kinds[anatomy] >= max(1, _MOST * kinds.total()) else None
 
 
-def inspect(manifest: Manifest, anatomy: Anatomy, options: CheckOptions, *, sift: bool) -> Inspection:
+def inspect(manifest: Manifest, anatomy: Anatomy, options: CheckOptions, *, from_folder: bool) -> Inspection:
     """Prepare every film, settle the rows' roles, and draw the contact sheet.
 
     Args:
-        sift: the films are known to be of `anatomy` but may lie among much else, as in an export. A run would take so
-            mixed a cohort for another kind of image and accept everything, so the rest is set aside first.
+        from_folder: a run will get only the usable films, so the others can't stop it.
     """
     method, reader, per_patient = _method(anatomy, options), dict(options.reader), anatomy == "chest"
     rows = join_tables({MAIN: manifest}, per_patient=per_patient).rename_axis("place").reset_index()
     rows["patient_id"] = rows["patient"] = rows["patient_id"].mask(rows["patient_id"] == "", "\0" + rows["image"])
-    settings, reported = suit_to_cohort(rows, anatomy, method.preparation, reader)
-    foreign, notes = rows.iloc[:0].assign(reason=""), []
-    if sift and method.preparation.film_check and not settings.film_check:
-        checked = method.preparation.model_copy(update={"find_anatomy": False})
-        foreign = _prepare(rows, preparer(anatomy, checked, reader))[1]
-        if (rows := rows.drop(index=foreign.index)).empty:
-            return Inspection(rows, foreign, [])
-        settings, reported = suit_to_cohort(rows, anatomy, method.preparation, reader)
-        notes.append(f"Many files are not {anatomy} films. To keep them, pass --preparation#film_check false.")
+    settings, notes = _suit(rows, anatomy, method.preparation, reader, from_folder=from_folder)
     prepare = preparer(anatomy, settings, reader)
     usable, unusable = _prepare(rows, prepare)
-    unusable = pd.concat([foreign, unusable]).sort_index()
     if usable.empty:
-        return Inspection(usable, unusable, [])
+        return Inspection(usable, unusable, notes)
     cohort = build_cohort(usable, unusable, {MAIN: manifest}, per_patient=per_patient)
     target = options.target_for(anatomy)
-    notes += [f"A run would report: {note}" for note in reported + cohort.notes]
+    notes += [f"A run would report: {note}" for note in cohort.notes]
     if cohort.rows["label"].notna().any():
         notes += _plan_notes(cohort.rows.assign(label=cohort.scored_labels), anatomy, target, method)
     sheet = _sheet(manifest, cohort.rows, prepare, settings, target, method.encoder.field)
     return Inspection(cohort.rows, unusable, notes, sheet)
+
+
+def _suit(
+    rows: pd.DataFrame, anatomy: Anatomy, settings: PreparationSettings, reader: dict[str, str], *, from_folder: bool
+) -> tuple[PreparationSettings, list[str]]:
+    """A run's settings for these films, and what it would say of them."""
+    try:
+        suited, notes = suit_to_cohort(rows, anatomy, settings, reader, stop=not from_folder)
+    except InputError as error:
+        return suit_to_cohort(rows, anatomy, settings, reader)[0], [f"A run would refuse this cohort: {error}"]
+    return suited, notes if from_folder else [f"A run would report: {note}" for note in notes]
 
 
 def _method(anatomy: Anatomy, options: CheckOptions) -> Method:

@@ -105,3 +105,12 @@ def test_a_grade_without_a_side_on_a_film_of_both_knees_is_reported(both_knees, 
     check(tmp_path / "knees.csv")
     found = table(tmp_path / "out/findings.csv").query("finding == 'set aside'")
     assert found["image"].tolist() == ["a.png"] and "`side`" in found["detail"].iloc[0]
+
+
+def test_a_table_of_mostly_other_pictures_is_one_that_a_run_would_refuse(both_knees, check, tmp_path):  # noqa: F811
+    write_png(tmp_path / "0.png", both_knees)
+    for number in (1, 2, 3):
+        write_png(tmp_path / f"{number}.png", np.random.default_rng(number).random((200, 200)))
+    (tmp_path / "knees.csv").write_text("image,patient_id\n" + "".join(f"{n}.png,{n}\n" for n in range(4)))
+    said = check(tmp_path / "knees.csv", "--anatomy", "knee")
+    assert "Set aside 3" in said and "A run would refuse this cohort: The film check fails on 3 of 4" in said

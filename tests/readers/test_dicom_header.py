@@ -51,7 +51,9 @@ def test_a_header_is_read_without_its_pixels_and_is_empty_without_a_file(tmp_pat
     assert read_header(tmp_path / "absent") == Header()
 
 
-@pytest.mark.parametrize("view", ["LL", "rl", "L", "Lateral", "LAT", "left_lateral", "XTABLE LATERAL", "latéral"])
+@pytest.mark.parametrize(
+    "view", ["LL", "rl", "L", "Lateral", "LAT", "left_lateral", "XTABLE LATERAL", "latéral", "\uff2c\uff2c"]
+)
 def test_laterals_are_recognised(view):
     assert is_lateral(view)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 _FRONTAL = {
     "PA": r"PA|P A|POSTERO ?ANTERIOR|POSTERIOR ANTERIOR",
@@ -25,7 +26,7 @@ _REFUSED = {
 
 def view_code(text: str) -> str:
     """``PA``, ``AP``, ``LL``, ``RL``, ``LLD``, ``RLD``, ``LATERAL``, ``OBLIQUE``, ``SKYLINE``, ``AXIAL`` or empty."""
-    words = " ".join(re.findall(r"[A-ZÄ]+", text.upper().replace("É", "E")))
+    words = " ".join(re.findall(r"[A-ZÄ]+", unicodedata.normalize("NFKC", text).upper().replace("É", "E")))
     if words in ("LL", "RL", "LLD", "RLD"):
         return words
     frontal = [code for code, pattern in _FRONTAL.items() if _has(pattern, words)]
