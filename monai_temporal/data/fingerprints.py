@@ -49,8 +49,8 @@ def fingerprint(pixels: np.ndarray) -> str:
 def copies(first: Iterable[str], second: Iterable[str]) -> np.ndarray:
     """The pairs (K, 2) of a position in `first` and one in `second` whose fingerprints are of the same film.
 
-    Only fingerprints that agree in a whole band of bits are compared (Indyk and Motwani, STOC 1998). That finds 98% of
-    the pairs at the limit and practically all closer ones. Whether a pair is found doesn't depend on the other films.
+    Only fingerprints that agree in a whole band of bits are compared (Indyk and Motwani, STOC 1998). That misses one in
+    twenty pairs at the limit, and hardly any well within it. Whether a pair is found doesn't depend on other films.
     """
     first_positions, wanted = _decode(first)
     second_positions, known = _decode(second)
