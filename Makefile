@@ -4,7 +4,7 @@ TORCH ?= torch
 PIP := -m pip install --quiet --disable-pip-version-check
 TESTING := OMP_NUM_THREADS=1 PYTEST_XDIST_AUTO_NUM_WORKERS=2
 
-.PHONY: install demo test lint label test-label
+.PHONY: install demo test test-lowest lint label test-label
 
 install: .venv/installed
 
@@ -27,6 +27,22 @@ lint: .venv/developing
 
 .venv/developing: .venv/installed
 	.venv/bin/python $(PIP) --editable '.[dev]'
+	@touch $@
+
+# The oldest release of each dependency that setup.cfg admits. TORCH=torch==2.8.0 makes that so for PyTorch too.
+FLOORS = $(shell sed -n '/^install_requires/,/^$$/{/ torch>=/d;s/>=/==/p;}' setup.cfg)
+LOWEST_TESTS := tests/tables tests/readers/test_reader_variants.py tests/readers/test_dicom_pipeline.py \
+	tests/units/test_image_networks.py tests/units/test_metrics.py tests/units/test_pretrained_sources.py \
+	tests/units/test_stage_trainer.py tests/lungs/test_visit_alignment.py \
+	tests/apps/test_cli.py
+
+test-lowest: .venv-lowest/installed
+	$(TESTING) .venv-lowest/bin/pytest --numprocesses auto --dist loadfile $(LOWEST_TESTS)
+
+.venv-lowest/installed: setup.cfg
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/python $(PIP) --no-compile '$(TORCH)'
+	.venv-lowest/bin/python $(PIP) --no-compile --editable . $(FLOORS) hypothesis pytest pytest-xdist
 	@touch $@
 
 # MONAI Label holds pydicom below 3 and numpy below 2, so it gets an environment of its own. These are what its server
