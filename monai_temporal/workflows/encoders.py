@@ -64,7 +64,7 @@ def backbone(run: Run, settings: EncoderSettings) -> Backbone:
 
 def hub_revisions(run: Run) -> dict[str, str]:
     """The commit of each hub model that the run has loaded, by its repository."""
-    found = {}
+    found: dict[str, str] = {}
     for loaded in run.memory["backbone"].values():
         found |= loaded.revisions
     text = run.method.text
