@@ -57,14 +57,17 @@ CHANGES = {  # what is done to the picture, and the JPEG quality that it is save
 def preparer(cohort: str, *, locate: bool) -> PrepareFilm:
     """The lung segmenter has no effect on a fingerprint, but the joint localiser has."""
     knee = cohort in KNEES
-    return PrepareFilm("knee" if knee else "chest", polarity=False, film_check=False, find_anatomy=knee and locate)
+    switches = {"polarity": False, "film_check": False, "find_anatomy": knee and locate}
+    return PrepareFilm("knee" if knee else "chest", exact=True, **switches)
 
 
 def fingerprints(prepare: PrepareFilm, path: Path) -> list[str]:
+    """Those of a film's views, and of the whole film where it shows more."""
     try:
-        return [fingerprint(view.pixels) for view in prepare({"image": str(path)}).views]
+        film = prepare({"image": str(path)})
     except UnusableImageError:
         return []
+    return list(filter(None, [film.fingerprint, *(fingerprint(view.pixels) for view in film.views)]))
 
 
 def misses(data: Path) -> None:
@@ -94,9 +97,9 @@ def links(data: Path) -> None:
         pairs = copies(rows["fingerprint"], rows["fingerprint"])
         pairs = pairs[pairs[:, 0] < pairs[:, 1]]
         ids = rows["patient_id"].to_numpy()[pairs]
-        across = pairs[ids[:, 0] != ids[:, 1]]
-        print(f"{cohort}: {len(rows)} films, {len(pairs)} linked pairs, {len(across)} of them under two ids")
-        for names in rows["image"].to_numpy()[across]:
+        across = sorted(set(map(tuple, rows["image"].to_numpy()[pairs[ids[:, 0] != ids[:, 1]]])))
+        print(f"{cohort}: {rows['image'].nunique()} films, {len(across)} linked pairs under two ids")
+        for names in across:
             print("   ", *names)
 
 

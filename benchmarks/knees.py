@@ -13,6 +13,7 @@ from PIL import ImageOps
 
 from monai_temporal.metrics import Predictions, estimate, mean_estimate
 from monai_temporal.metrics.names import with_interval
+from monai_temporal.metrics.standing import Standing
 from monai_temporal.utils.errors import UnusableImageError
 from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.workflows.film_model import FilmModel
@@ -40,9 +41,10 @@ def as_predictions(table: pd.DataFrame) -> Predictions:
 
 def show(title: str, table: pd.DataFrame) -> None:
     figures, sets = estimate(as_predictions(table)), table["prediction_set"].str.split(" or ")
-    covered = np.mean([str(grade) in grades for grade, grades in zip(table["kl_grade"], sets, strict=True)])
+    covered = np.array([str(grade) in grades for grade, grades in zip(table["kl_grade"], sets, strict=True)])
+    each_grade = [round(covered[table["kl_grade"] == grade].mean().item(), 3) for grade in range(5)]
     print(title, *(f"  {name} {with_interval(figures[name])}" for name in SHOWN), sep="\n")
-    print(f"  coverage {covered:.3f} with {sets.str.len().mean():.2f} grades")
+    print(f"  coverage {covered.mean():.3f} with {sets.str.len().mean():.2f} grades, and in each grade {each_grade}")
     print(pd.crosstab(table["kl_grade"], table["prediction"]), flush=True)
 
 
@@ -56,11 +58,18 @@ def steadiness(model: FilmModel, table: pd.DataFrame) -> None:
         print(f"{change.__name__}: the same grade for {same.sum()} of {len(same)}", flush=True)
 
 
-def main(data: str, split: str = "val") -> None:
-    """Score `split` of knee_oai, and the single knees of knee_india with and without the localiser."""
+def main(data: str, split: str = "val", standing: bool = False) -> None:
+    """Score `split` of knee_oai, and the single knees of knee_india with and without the localiser.
+
+    With --standing, score the split alone, and store the result as the shipped grader's standing.
+    """
     bundle, oai = shipped_bundle("knee_kl_classification"), read_rows(Path(data, "knee_oai"))
     model = FilmModel.from_bundle(bundle)
     show(f"knee_oai {split}", scored := graded(model, oai[oai["split"] == split]))
+    if standing:
+        measured = Standing.measured(as_predictions(scored), f"the OAI's {split} split", calibrated=True)
+        measured.save(bundle / "models" / "standing.json")
+        return
     steadiness(model, scored.sample(100, random_state=0))
     india = read_rows(Path(data, "knee_india")).query("view == 'single'")
     show("knee_india", located := graded(model, india))

@@ -1,3 +1,3 @@
 """Learn from patients' serial radiographs, and predict from a single one."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -72,7 +72,7 @@ class FilmCache:
                 View(entry[f"pixels{n}"], mask=entry.get(f"mask{n}"), **(view | {"box": tuple(view["box"])}))
                 for n, view in enumerate(facts["views"])
             ]
-        return Prepared(views, tuple(facts["source_shape"]), facts["pixel_digest"]), facts
+        return Prepared(views, tuple(facts["source_shape"]), facts["pixel_digest"], facts.get("fingerprint", "")), facts
 
     def _save(self, key: str, prepared: Prepared, *, both_sides: bool) -> None:
         views = [{name: getattr(view, name) for name in ("box", "side", "found_by", "note")} for view in prepared.views]

@@ -15,10 +15,13 @@ from monai_temporal.data.cache import FilmCache
 from monai_temporal.data.fingerprints import copies, fingerprint
 from monai_temporal.data.series import earliest, find_series, why_ineligible
 from monai_temporal.data.tables import Manifest
+from monai_temporal.transforms.prepare import Prepared, View
 from monai_temporal.utils.errors import InputError, UnusableImageError
 from monai_temporal.utils.parallel import ordered_map
 
 MAIN, TEMPORAL, PRETRAIN = "manifest", "temporal_manifest", "pretrain_manifest"
+FINGERPRINTS = ("fingerprint", "film_fingerprint")
+"""The columns with a view's fingerprint, and with that of the whole film where it shows more."""
 _SPLITS = ["", "train", "val", "test"]
 
 
@@ -63,10 +66,15 @@ def join_tables(tables: Mapping[str, Manifest], *, per_patient: bool) -> pd.Data
     return rows.assign(patient=rows["patient_id"])
 
 
+def marks(film: Prepared, view: View) -> dict[str, str]:
+    """The cells by which a view's copies are recognised: `pixels` and the two :data:`FINGERPRINTS`."""
+    return {"pixels": film.pixel_digest, "fingerprint": fingerprint(view.pixels), "film_fingerprint": film.fingerprint}
+
+
 def prepare_rows(
     rows: pd.DataFrame, cache: FilmCache, tick: Callable[[], Any] = lambda: None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows' views, with `film`, `pixels`, `fingerprint`, `found_by` and `note`; and the rest, with `reason`."""
+    """The rows' views, with `film`, their :func:`marks`, `found_by` and `note`; and the rest, with `reason`."""
 
     def prepare(row: dict[str, Any]) -> list[dict[str, Any]] | str:
         try:
@@ -78,8 +86,7 @@ def prepare_rows(
         return [
             {
                 "film": f"{key}/{number}",
-                "pixels": film.pixel_digest,
-                "fingerprint": fingerprint(view.pixels),
+                **marks(film, view),
                 "side": view.side,
                 "found_by": view.found_by,
                 "note": view.note,
@@ -97,7 +104,7 @@ def prepare_rows(
         else:
             views += [view | {"source": index} for view in result]
         tick()
-    found = pd.DataFrame(views, columns=["source", "film", "pixels", "fingerprint", "side", "found_by", "note"])
+    found = pd.DataFrame(views, columns=["source", "film", "pixels", *FINGERPRINTS, "side", "found_by", "note"])
     usable = pd.concat([rows.drop(columns="side").loc[found.pop("source")].reset_index(drop=True), found], axis=1)
     return usable, rows.loc[list(causes)].assign(reason=list(causes.values()))
 
@@ -141,14 +148,13 @@ def build_cohort(
 def same_patients(rows: pd.DataFrame) -> pd.Series:
     """For each row, the first `patient_id` among those that are linked to its own by copies of a film.
 
-    Identical `pixels` are a link, and so are matching fingerprints. `rows` has either of the columns, or both.
+    Identical `pixels` are a link, and so are matching fingerprints. `rows` has any of the :func:`marks`.
     """
     ids = pd.factorize(rows["patient_id"])[0]
     links = [_equal_rows(ids)]
     if "pixels" in rows:
         links.append(_equal_rows(rows["pixels"].to_numpy()))
-    if "fingerprint" in rows:
-        links.append(_copied_rows(rows["fingerprint"].to_numpy()))
+    links += [_copied_rows(rows[column].to_numpy()) for column in FINGERPRINTS if column in rows]
     ends = np.concatenate(links).T
     graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(rows), len(rows)))
     return rows.groupby(connected_components(graph, directed=False)[1])["patient_id"].transform("first")

@@ -32,7 +32,7 @@ _MIRROR = np.repeat(np.array([0, 255], np.uint8), BYTES // 2)
 
 
 def fingerprint(pixels: np.ndarray) -> str:
-    """A prepared film, uint8 (S, S) with S of 32 or more, as 128 hexadecimal digits. A blank one gives no digits.
+    """A film, uint8 (H, W) with sides of 32 or more, as 128 hexadecimal digits. A blank one gives no digits.
 
     A mirror image has the same first half, and the opposite bits in the second.
     """

@@ -7,17 +7,15 @@ from typing import Any
 import torch
 from torch import nn
 
-from monai_temporal.networks.pretrained import load_hub_model
+from monai_temporal.networks.pretrained import load_hub_model, load_tokenizer
 from monai_temporal.networks.snapshot import SingleFilmNetwork
 
 
 @torch.no_grad()
 def embed_texts(texts: Sequence[str], model: str) -> torch.Tensor:
     """The [CLS] vectors (len(texts), width) that a BERT, named by hub id or folder, gives the texts."""
-    from transformers import AutoTokenizer
-
     bert = load_hub_model(model)
-    tokens = AutoTokenizer.from_pretrained(model)(list(texts), padding=True, truncation=True, return_tensors="pt")
+    tokens = load_tokenizer(model)(list(texts), padding=True, truncation=True, return_tensors="pt")
     return bert(**tokens).last_hidden_state[:, 0]
 
 

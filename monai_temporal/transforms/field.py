@@ -5,12 +5,16 @@ A film is a float tensor (1, H, W) in [0, 1]. A box is x0, y0, x1, y1 as shares 
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 import torch
 from scipy import ndimage
 
+from monai_temporal.data.readers import Radiograph, ReadOptions, read_radiograph
 from monai_temporal.transforms.joints import Box
 from monai_temporal.transforms.lung_masks import coarse, plain
+from monai_temporal.utils.files import StrPath
 
 WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 
@@ -19,6 +23,16 @@ _LABEL = 0.1  # a piece under this share of the largest one is a letter or a rul
 _FRAMED = 0.85  # a film that spans less than this of both the width and the height lies in a field
 _FILLED = 0.6  # and so does one that covers less than this of the area
 _OBLONG = 1.6  # what is longer than this, against its breadth, is a part of a chest and not a small one
+
+
+def read_exposed(path: StrPath, options: ReadOptions, min_size: int | None, *, bars: bool) -> tuple[Radiograph, Box]:
+    """A file's film and its :func:`exposed_part`, which gets the resolution `min_size` that was meant for the whole."""
+    film = read_radiograph(path, options=options, min_size=min_size)
+    part = exposed_part(torch.from_numpy(film.pixels)[None], bars=bars)
+    if min_size and part != WHOLE:
+        share = min(part[2] - part[0], part[3] - part[1])
+        film = read_radiograph(path, options=options, min_size=math.ceil(min_size / share))
+    return film, part
 
 
 def exposed_part(image: torch.Tensor, *, bars: bool = True) -> Box:

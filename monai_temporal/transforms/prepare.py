@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -15,6 +14,7 @@ import torch
 from monai.transforms import Transform
 from torch.nn import functional as F
 
+from monai_temporal.data.fingerprints import fingerprint
 from monai_temporal.data.readers import (
     Radiograph,
     ReadOptions,
@@ -23,7 +23,7 @@ from monai_temporal.data.readers import (
     read_radiograph,
     refused_view,
 )
-from monai_temporal.transforms.field import WHOLE, cut_out, exposed_part, on_whole_film
+from monai_temporal.transforms.field import WHOLE, cut_out, on_whole_film, read_exposed
 from monai_temporal.transforms.film_check import CorrectPolarity, RecogniseFilm
 from monai_temporal.transforms.joints import CropJoint, LocateJoints
 from monai_temporal.transforms.knee import MirrorKnee, NormaliseKnee
@@ -77,6 +77,8 @@ class Prepared:
     source_shape: tuple[int, int]
     pixel_digest: str
     """Equal for files with identical pixels."""
+    fingerprint: str = ""
+    """Of a whole knee film. Its joint is a small part of it, which a copy may show too poorly to be recognised."""
 
 
 @dataclass(frozen=True)
@@ -166,8 +168,13 @@ class PrepareFilm(Transform):
             raise UnusableImageError(path, f"{UNRECOGNISED} an upright frontal {self.anatomy} film{looks}")
         views = [self._chest(film, row)] if self.anatomy == "chest" else self._knees(film, row)
         doubt = body_part_doubt(film.source.body_part, self.anatomy)
-        digest = hashlib.sha256(as_bytes(film.image).tobytes()).hexdigest()[:24] if self.exact else ""
-        return Prepared([_noted(view, doubt) for view in views], film.source.source_shape, digest)
+        views = [_noted(view, doubt) for view in views]
+        if not self.exact:
+            return Prepared(views, film.source.source_shape, "")
+        digest = hashlib.sha256(as_bytes(film.image).tobytes()).hexdigest()[:24]
+        wider_than_joint = self.anatomy == "knee" and views[0].box != film.part
+        whole = fingerprint(as_bytes(film.exposed)) if wider_than_joint else ""
+        return Prepared(views, film.source.source_shape, digest, whole)
 
     def read(self, row: Mapping[str, Any]) -> tuple[Radiograph, torch.Tensor]:
         """The file as read, and its whole picture (1, H, W) with bone bright."""
@@ -176,13 +183,11 @@ class PrepareFilm(Transform):
 
     def _read(self, row: Mapping[str, Any]) -> _Film:
         least = None if self.exact or row.get("box") else self.size * (2 if self.anatomy == "chest" else 4)
-        source = read_radiograph(row["image"], options=self.reader, min_size=least)
-        part = WHOLE
-        if self.settings["film_check"] or self.settings["find_anatomy"]:  # otherwise it may be any kind of picture
-            part = exposed_part(torch.from_numpy(source.pixels)[None], bars=self.anatomy == "chest")
-        if least and part != WHOLE:  # the part needs the resolution that was meant for the whole
-            share = min(part[2] - part[0], part[3] - part[1])
-            source = read_radiograph(row["image"], options=self.reader, min_size=math.ceil(least / share))
+        if self.settings["film_check"] or self.settings["find_anatomy"]:
+            source, part = read_exposed(row["image"], self.reader, least, bars=self.anatomy == "chest")
+        else:  # it may be any kind of picture
+            source = read_radiograph(row["image"], options=self.reader, min_size=least)
+            part = WHOLE
         image = torch.from_numpy(source.pixels)[None]
         negative = self.correct and self.correct.score(cut_out(image, part)) < 0
         return _Film(source, 1 - image if negative else image, part)

@@ -64,15 +64,19 @@ def contact_sheet(panels: Sequence[Panel], *, anatomy: Anatomy, title: str, fiel
 
 def _with_lungs(panel: Panel) -> Image.Image:
     """Without a mask, the zones are the fixed grid that the temporal network then gets."""
-    pixels, view = np.array(panel.film.convert("RGB")), panel.view
+    view = panel.view
+    picture = panel.film.convert("RGB")
+    box = np.rint(np.tile(picture.size, 2) * view.box).astype(int).tolist()
+    pixels = np.array(picture.crop(box))
     if view.mask is not None:
-        labels = np.asarray(Image.fromarray(view.mask).resize(panel.film.size, Image.Resampling.NEAREST))
+        labels = np.asarray(Image.fromarray(view.mask).resize(pixels.shape[1::-1], Image.Resampling.NEAREST))
         for lung, colour in ((RIGHT, RIGHT_COLOUR), (LEFT, LEFT_COLOUR)):
             pixels[(labels == lung) & ~ndimage.binary_erosion(labels == lung, iterations=2)] = colour
-    picture = Image.fromarray(pixels)
-    scale = np.tile(np.divide(picture.size, len(view.pixels)), 2)
-    for box in zone_boxes(view.pixels.shape, view.labels):
-        ImageDraw.Draw(picture).rectangle((scale * box).tolist(), outline=BOX_COLOUR)
+    chest = Image.fromarray(pixels)
+    scale = np.tile(np.divide(chest.size, len(view.pixels)), 2)
+    for zone in zone_boxes(view.pixels.shape, view.labels):
+        ImageDraw.Draw(chest).rectangle((scale * zone).tolist(), outline=BOX_COLOUR)
+    picture.paste(chest, box[:2])
     return picture
 
 

@@ -19,6 +19,7 @@ from monai_temporal.metrics.names import METRIC_NAMES, with_interval
 from monai_temporal.metrics.scores import Predictions, scores
 from monai_temporal.metrics.standing import Standing
 from monai_temporal.workflows.cross_validation import FoldScores, held_out, validated
+from monai_temporal.workflows.encoders import hub_revisions
 from monai_temporal.workflows.film_model import prediction_columns
 from monai_temporal.workflows.flow import cohort_notes, patient_flow, scored_rows
 from monai_temporal.workflows.options import FORMAT_VERSION
@@ -93,7 +94,7 @@ def run_settings(run: Run) -> dict[str, Any]:
         if section in method and Path(method[section][key]).exists():
             method[section][key] = Path(method[section][key]).resolve().name
     method["recalibration"]["mentors"] = len(run.method.recalibration.mentors)
-    return {"run": options} | method
+    return {"run": options} | method | {"revisions": hub_revisions(run)}
 
 
 def versions(device: torch.device) -> dict[str, str]:

@@ -21,7 +21,7 @@ from monai_temporal.workflows.history import FittedHistory
 from monai_temporal.workflows.options import FORMAT_VERSION
 from monai_temporal.workflows.pages import render
 from monai_temporal.workflows.run import Run
-from monai_temporal.workflows.seen_films import record_seen, source_bundles
+from monai_temporal.workflows.seen_films import fingerprints_of, record_seen, source_bundles
 
 
 def export_bundle(
@@ -42,7 +42,7 @@ def export_bundle(
     standing = Standing(**metrics["standing"]) if metrics else Standing(calibrated=calibration.rows > 0)
     standing.save(models / STANDING)
     learnt_from = run.rows_of(run.plan.final.train.union(*run.plan.final.validation))
-    record_seen(models, learnt_from["fingerprint"], source_bundles(run.method))
+    record_seen(models, fingerprints_of(learnt_from), source_bundles(run.method))
     for name, path in run.cache.prepare.weights.items():
         shutil.copyfile(path, models / name)
     config = read_json(folder / "configs" / "inference.json")

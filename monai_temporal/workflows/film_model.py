@@ -20,7 +20,7 @@ from monai_temporal.transforms.finish import FinishFilm
 from monai_temporal.transforms.prepare import PrepareFilm, View
 from monai_temporal.utils.errors import InputError, user_error
 from monai_temporal.utils.files import StrPath, file_digest
-from monai_temporal.utils.hardware import pick_device
+from monai_temporal.utils.hardware import pick_device, place_network
 from monai_temporal.utils.parallel import chunks, ordered_map
 from monai_temporal.utils.weights import load_weights
 from monai_temporal.visualize.saliency import grad_cam
@@ -61,7 +61,7 @@ class FilmModel:
         if not (path := self.models / "model.pt").is_file():
             raise InputError(f"{path}: no such weights file. Give a trained bundle as --bundle_root.")
         load_weights(self._untrained, path)
-        return self._untrained.eval().requires_grad_(False).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return place_network(self._untrained.eval().requires_grad_(False), self.device)
 
     @cached_property
     def calibration(self) -> Calibration:

@@ -49,7 +49,7 @@ def fit_history(run: Run, fold: Fold) -> FittedHistory | None:
     ]
     usable, held = [sample for sample in samples if (sample.labels[1:] >= 0).any()], fold.validation[0]
     train = [sample for sample in usable if sample.patient in fold.train and sample.patient not in held]
-    validation = _prefixes([sample for sample in usable if sample.patient in held])
+    validation = [prefix for sample in usable if sample.patient in held for prefix in _spread(_prefixes([sample]))]
     if _fewest(_prefixes(train), classes) < 2 * FEWEST or _fewest(validation, classes) < 2:
         return None
     spec = series_spec(run, train[0], classes)
@@ -72,6 +72,11 @@ def fit_history(run: Run, fold: Fold) -> FittedHistory | None:
 
 def _prefixes(samples: list[Sample]) -> list[Sample]:
     return [s.only(slice(last + 1)) for s in samples for last in range(1, len(s.rows)) if s.labels[last] >= 0]
+
+
+def _spread(prefixes: list[Sample], most: int = 3) -> list[Sample]:
+    """A few of one series' prefixes, evenly spaced, so that a long series can't outweigh the other patients."""
+    return [prefixes[place] for place in np.unique(np.linspace(0, len(prefixes) - 1, most).round().astype(int))]
 
 
 def _fewest(samples: list[Sample], classes: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from monai_temporal.data.readers import read_header, scan_folder
+from monai_temporal.data.readers import read_headers, scan_folder
 from monai_temporal.data.readers.own_output import is_own_output
 from monai_temporal.data.tables import empty_rows, is_table, read_manifest
 from monai_temporal.utils.errors import InputError, UnusableImageError
@@ -33,7 +33,8 @@ def inference_rows(dataset_dir: StrPath | None, **options: Any) -> pd.DataFrame:
     files = scan_folder(path) if path.is_dir() else [path]
     if not files:
         raise InputError(f"--dataset_dir {path} holds no images")
-    rows = empty_rows([str(file) for file in files]).assign(patient_id=[read_header(file).patient_id for file in files])
+    rows = empty_rows([str(file) for file in files])
+    rows["patient_id"] = [header.patient_id for header in read_headers(files)]
     rows.attrs["time_unit"] = None
     return rows
 

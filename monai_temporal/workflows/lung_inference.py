@@ -16,13 +16,15 @@ from monai.transforms import Transform
 from PIL import Image
 from torch import nn
 
-from monai_temporal.data.readers import ReadOptions, is_lateral, read_radiograph
+from monai_temporal.data.readers import ReadOptions, refused_view
 from monai_temporal.data.readers.own_output import save_own_picture
 from monai_temporal.data.tables import write_table
 from monai_temporal.handlers.progress import progress_bar
 from monai_temporal.networks.lung_unet import FILM_SIZE, squeeze_films
+from monai_temporal.transforms.field import cut_out, read_exposed
 from monai_temporal.transforms.film_check import CorrectPolarity, RecogniseFilm
 from monai_temporal.transforms.lungs import labels_from_logits, mask_problem
+from monai_temporal.transforms.quality import picture_problem
 from monai_temporal.utils.errors import UnusableImageError
 from monai_temporal.utils.files import StrPath, file_digest
 from monai_temporal.utils.hardware import pick_device
@@ -48,7 +50,7 @@ class _Loading(Settings):
 
 
 class LoadChestFilmd(Transform):
-    """Replace the path under ``image`` by the network's square input, and add ``source_shape``.
+    """Replace the path under ``image`` by the network's square input, and add ``source_shape`` and the ``part`` shown.
 
     Args:
         reader: the fields of `ReadOptions`.
@@ -69,14 +71,17 @@ class LoadChestFilmd(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         path = data["image"]
-        if is_lateral(data.get("view", "")):
-            raise UnusableImageError(path, "its view is lateral, and the segmenter needs a frontal film")
-        radiograph = read_radiograph(path, options=self.options, min_size=2 * FILM_SIZE)
-        film = torch.from_numpy(radiograph.pixels)[None]
+        if cause := refused_view(data.get("view", "")):
+            raise UnusableImageError(path, f"{cause}, and the segmenter needs a frontal film")
+        radiograph, part = read_exposed(path, self.options, 2 * FILM_SIZE, bars=True)
+        whole = torch.from_numpy(radiograph.pixels)[None]
+        film = cut_out(whole, part)
         if self.recognise and self.recognise(film) != "chest":
             raise UnusableImageError(path, "it doesn't look like an upright chest film (--check_film False accepts it)")
+        if self.recognise and (problem := picture_problem(whole, part, radiograph.source_shape)):
+            raise UnusableImageError(path, f"the chest {problem} (--check_film False accepts it)")
         film = self.correct(film) if self.correct else film
-        return {**data, "image": squeeze_films(film[None])[0], "source_shape": radiograph.source_shape}
+        return {**data, "image": squeeze_films(film[None])[0], "source_shape": radiograph.source_shape, "part": part}
 
 
 class LungModel:
@@ -106,8 +111,10 @@ class LungModel:
     def __call__(self, row: Mapping[str, Any]) -> np.ndarray:
         film = self.read(row)
         logits = self.inferer(film["image"][None].to(self.device), self.network)[0]
-        labels = labels_from_logits(logits.cpu(), film["source_shape"])
-        if problem := mask_problem(labels):
+        labels = torch.zeros(1, *film["source_shape"], dtype=torch.uint8)
+        exposed = cut_out(labels, film["part"])
+        exposed.copy_(labels_from_logits(logits.cpu(), exposed.shape[1:]))
+        if problem := mask_problem(exposed):
             raise UnusableImageError(row["image"], f"implausible lung mask: {problem}")
         return labels[0].numpy()
 

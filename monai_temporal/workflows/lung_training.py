@@ -15,7 +15,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from monai_temporal.data.cohort import same_patients
 from monai_temporal.data.fingerprints import fingerprint
-from monai_temporal.data.readers import is_lateral, read_mask, read_radiograph
+from monai_temporal.data.readers import read_mask, read_radiograph, refused_view
 from monai_temporal.data.tables import read_manifest
 from monai_temporal.engines.schedule import Schedule
 from monai_temporal.networks.lung_unet import FILM_SIZE, LungUNet, squeeze_films
@@ -112,7 +112,7 @@ def _read_rows(options: LungTrainingOptions) -> pd.DataFrame:
     rows = pd.concat(tables, ignore_index=True)
     rows["held_out"] = rows["patient_id"].isin(rows["patient_id"][rows["split"].isin(["val", "test"])])
     teaches_unlabelled = ~rows["held_out"] & (options.unlabelled_share > 0)
-    return rows[((rows["mask"] != "") | teaches_unlabelled) & ~rows["view"].map(is_lateral)]
+    return rows[((rows["mask"] != "") | teaches_unlabelled) & (rows["view"].map(refused_view) == "")]
 
 
 def _load(rows: pd.DataFrame) -> tuple[pd.DataFrame, torch.Tensor]:

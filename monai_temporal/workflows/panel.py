@@ -21,6 +21,8 @@ from monai_temporal.networks.standardise import Standardise
 
 _MOST_SERIES = 4096
 """A linear fit takes no more than these, so that its memory doesn't grow with the cohort."""
+_LONGEST_SPAN = 10.0
+"""The squared steps of five visits. They grow with the cube of a series' length, so longer ones are weighed down."""
 
 
 class Judgement(NamedTuple):
@@ -37,7 +39,9 @@ class Panel:
     def __init__(self, series: Sequence[torch.Tensor], *, pace: bool) -> None:
         self.series = series
         self.firsts = _standardised(np.stack([_visits(features[:1])[0] for features in series]))
-        self.paces, self.paces_from_first = _paces(series) if pace else np.zeros((2, len(series)))
+        both = _paces(series) if pace else np.zeros((2, len(series)))
+        self.paces = both[0]
+        self.paces_from_first = both[1]
 
     def advise(self, labels: np.ndarray, held: np.ndarray, logits: np.ndarray) -> torch.Tensor:
         """Probabilities (N, classes) from the opinions, weighed on `labels` (N,), which are -1 where unknown.
@@ -104,12 +108,15 @@ def _paces(series: Sequence[torch.Tensor]) -> np.ndarray:
     spread = _fitted(np.concatenate(visits)).spread.numpy()
     changes = np.concatenate([own - own.mean(axis=0) for own in visits]) / spread
     order = np.concatenate([steps[index] for index in picked])
-    direction = Ridge(alpha=len(spread), fit_intercept=False).fit(changes, order).coef_ / spread
+    weights = _LONGEST_SPAN / spans.clip(min=_LONGEST_SPAN)
+    visit_weights = np.repeat(weights[picked], [len(own) for own in visits])
+    direction = Ridge(alpha=len(spread), fit_intercept=False).fit(changes, order, visit_weights).coef_ / spread
     places = [_visits(features) @ direction for features in series]
     moves = np.array([step @ place for step, place in zip(steps, places, strict=True)])
     starts = np.array([place[0] for place in places])
     first_moves = np.array([step[0] for step in steps]) * (starts - starts.mean())
-    return np.stack([moves - spans * moves.sum() / spans.sum(), first_moves]) / (spans + np.median(spans[picked]) / 3)
+    usual_pace = (weights @ moves) / (weights @ spans)
+    return np.stack([moves - spans * usual_pace, first_moves]) / (spans + np.median(spans[picked]) / 3)
 
 
 def _probe(features: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:

@@ -49,7 +49,7 @@ class Results:
 
     def finished(self, identity: str) -> bool:
         same = self.recorded.get("identity") == identity
-        return same and all((self.folder / name).exists() for name in self.recorded["files"])
+        return same and all(_is_whole(self.folder / name) for name in self.recorded["files"])
 
     @contextmanager
     def publish(self, identity: str) -> Iterator[Path]:
@@ -64,6 +64,12 @@ class Results:
         for name in (*files, self.record.name):
             (staging / name).rename(self.folder / name)
         staging.rmdir()
+
+
+def _is_whole(result: Path) -> bool:
+    """Whether a file or folder exists, and no file of it was left empty by a full disk or a power cut."""
+    files = filter(Path.is_file, [result, *result.rglob("*")])
+    return result.exists() and all(file.stat().st_size for file in files if not file.name.startswith("."))
 
 
 def keep_earlier(folder: Path, names: Sequence[str]) -> Path | None:

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from monai_temporal.data.cohort import FINGERPRINTS
 from monai_temporal.data.fingerprints import has_copy, load_fingerprints, save_fingerprints
 from monai_temporal.utils.errors import InputError
 from monai_temporal.workflows.settings import Method
 
-FINGERPRINTS = "fingerprints.npy"
+_FILE = "fingerprints.npy"
 
 
 def source_bundles(method: Method) -> list[Path]:
@@ -24,13 +25,19 @@ def source_bundles(method: Method) -> list[Path]:
 
 def seen_by(bundle: Path) -> list[str] | None:
     """The fingerprints of the films that a bundle learnt from. None if it doesn't say, as in format version 1."""
-    path = bundle / "models" / FINGERPRINTS
+    path = bundle / "models" / _FILE
     return load_fingerprints(path) if path.exists() else None
 
 
 def of_seen_patients(rows: pd.DataFrame, seen: Iterable[str]) -> np.ndarray:
-    """A mask of the `rows` whose `patient` has any film with a `fingerprint` among `seen`."""
-    return rows["patient"].isin(rows["patient"][has_copy(rows["fingerprint"], seen)]).to_numpy()
+    """A mask of the `rows` whose `patient` has any film with a fingerprint among `seen`."""
+    copied = has_copy(fingerprints_of(rows), seen).reshape(len(rows), len(FINGERPRINTS)).any(axis=1)
+    return rows["patient"].isin(rows["patient"][copied]).to_numpy()
+
+
+def fingerprints_of(rows: pd.DataFrame) -> list[str]:
+    """Those of a cohort's rows, row by row."""
+    return rows[list(FINGERPRINTS)].to_numpy().ravel().tolist()
 
 
 def check_unseen(method: Method, rows: pd.DataFrame) -> None:
@@ -57,4 +64,4 @@ def record_seen(models: Path, fingerprints: Iterable[str], sources: Iterable[Pat
     """
     inherited = [seen_by(source) for source in sources]
     if None not in inherited:
-        save_fingerprints(set(fingerprints).union(*filter(None, inherited)), models / FINGERPRINTS)
+        save_fingerprints(set(fingerprints).union(*filter(None, inherited)), models / _FILE)

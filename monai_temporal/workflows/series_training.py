@@ -23,6 +23,8 @@ from monai_temporal.utils.files import digest
 from monai_temporal.workflows.run import Run
 
 _PER_VISIT = ("features", "times", "labels")
+_MOST_VISITS = 8
+"""Of one series, for the features' mean and spread, so that a long one can't outweigh the other patients."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,7 @@ def train_series(
     settings = run.method.temporal
     torch.manual_seed(run.seed)
     network = SeriesClassifier(**spec)
-    network.standardise.fit(torch.cat([sample.features for sample in train[:: 1 + len(train) // 2048]]))
+    network.standardise.fit(torch.cat([sample.features[:_MOST_VISITS] for sample in train[:: 1 + len(train) // 2048]]))
     changes: list[Any] = [RandTruncateVisitsd(_PER_VISIT, fewest=2)] if prefixes else []
     changes.append(RandDropVisitsd(_PER_VISIT, prob=settings.drop_visits, most=settings.most_visits))
 

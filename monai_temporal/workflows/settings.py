@@ -112,7 +112,7 @@ class RecalibrationSettings(EncoderSchedule, Augmented):
     gate: bool = False
     """Use series only in folds where later visits add to the first (p < 0.05) and the teacher beats the snapshot."""
     mentors: Annotated[tuple[str, ...], Listed] = ()
-    """Trained bundles whose mean prediction a fine-tuned model also learns. They must not have seen scored patients."""
+    """Trained bundles whose mean prediction a fine-tuned model also learns."""
 
     @model_validator(mode="after")
     def _mentors_see_images(self) -> Self:

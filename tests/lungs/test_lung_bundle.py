@@ -107,3 +107,12 @@ def test_training_without_a_mask_is_refused(cohort, tmp_path):
     cohort.write_text("image,patient_id\n0.png,a\n")
     with pytest.raises(SystemExit, match="no training row has a usable lung mask"):
         run_bundle("train.yaml", manifest=cohort, output_dir=tmp_path / "run", **BRIEFLY)
+
+
+def test_a_small_chest_in_a_black_field_gets_its_mask_where_it_lies(tmp_path):
+    chest = draw_chest(1, size=192)
+    save(np.pad(chest.pixels, ((100, 220), (250, 70))), tmp_path / "film.png")
+    run_bundle("inference.json", dataset_dir=tmp_path / "film.png", output_dir=tmp_path / "out")
+    found = np.asarray(Image.open(predictions(tmp_path / "out")["mask"][0]))
+    drawn = np.pad(chest.mask, ((100, 220), (250, 70)))
+    assert ((found == drawn) & (drawn > 0)).sum() / ((found > 0) | (drawn > 0)).sum() > 0.8

@@ -8,7 +8,7 @@ import pydicom
 import pytest
 from radiograph_variants import image, levels, picture, save
 
-from monai_temporal.data.readers import Header, is_lateral, read_header, read_radiograph
+from monai_temporal.data.readers import Header, read_header, read_radiograph, refused_view
 from monai_temporal.utils.errors import UnusableImageError
 
 BYTES = levels(picture(20, 16), 255, "u1")
@@ -55,14 +55,14 @@ def test_a_header_is_read_without_its_pixels_and_is_empty_without_a_file(tmp_pat
     "view", ["LL", "rl", "L", "Lateral", "LAT", "left_lateral", "XTABLE LATERAL", "latéral", "\uff2c\uff2c"]
 )
 def test_laterals_are_recognised(view):
-    assert is_lateral(view)
+    assert refused_view(view) == "a lateral view"
 
 
 @pytest.mark.parametrize(
     "view", ["", "PA", "AP Supine", "bilateral", "L knee", "LLD", "lateral decubitus", "PA/LAT", "unknown", "plateau"]
 )
 def test_other_views_are_not_lateral(view):
-    assert not is_lateral(view)
+    assert refused_view(view) != "a lateral view"
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from PIL import Image
 from running import CHEST, KNEE, begin, edited
 
 from monai_temporal.data import Phantom
+from monai_temporal.data.fingerprints import copies
 from monai_temporal.data.phantom import draw_knee
 
 CHANGES = {
@@ -35,6 +36,19 @@ def test_altered_copies_under_other_ids_are_one_patient_and_nobody_else_is_joine
     patient = run.cohort.rows.groupby("patient_id")["patient"].first()
     assert patient[list(originals)].to_dict() == originals
     assert patient.nunique() == 30
+
+
+def test_a_copy_of_a_whole_leg_is_recognised_by_the_whole_film(tmp_path):
+    manifest = Phantom(kind="knee", patients=30, visits=(1, 1)).write(tmp_path)
+    leg = Image.fromarray(np.rint(255 * draw_knee(99, framing="leg", size=128).pixels).astype("u1"))
+    leg.save(tmp_path / "leg.png")
+    leg.point(lambda level: 255 * (level / 255) ** 0.7).save(tmp_path / "leg.jpg", quality=60)
+    twins = pd.DataFrame([{"image": str(tmp_path / name), "patient_id": name} for name in ("leg.png", "leg.jpg")])
+    table = edited(manifest, lambda rows: pd.concat([rows, twins]), tmp_path / "m.csv")
+    rows = begin(KNEE, manifest=table, output_dir=tmp_path / "run").cohort.rows
+    legs = rows[rows["patient_id"].str.startswith("leg")]
+    assert len(legs) == 2 and len(copies(*legs[["film_fingerprint"]].to_numpy())) == 1
+    assert legs["patient"].nunique() == 1 and rows["patient"].nunique() == 31
 
 
 def test_a_label_without_a_side_goes_to_neither_knee_of_a_bilateral_film(tmp_path):

@@ -69,6 +69,12 @@ def test_the_same_command_again_changes_nothing(finished, chest_manifest):
     assert not (finished / "earlier").exists()
 
 
+def test_a_result_that_was_left_empty_is_written_again(finished, chest_run, chest_manifest):
+    (finished / "bundle" / "models" / "model.pt").write_bytes(b"")
+    run_config(CHEST, "pipeline.yaml", manifest=chest_manifest, output_dir=finished, **QUICK)
+    assert (finished / "bundle/models/model.pt").read_bytes() == (chest_run / "bundle/models/model.pt").read_bytes()
+
+
 def test_a_changed_setting_redoes_its_stage_alone_and_keeps_the_earlier_results(finished, chest_manifest):
     before, earlier = done(finished), (finished / "predictions.csv").read_text()
     run_config(

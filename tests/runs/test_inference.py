@@ -11,7 +11,7 @@ from PIL import Image
 from readers.radiograph_variants import write_variants
 from running import CHEST, QUICK, edited, metrics, predictions, probabilities, run_config
 
-from monai_temporal.data.phantom import draw_chest
+from monai_temporal.data.phantom import Phantom, draw_chest
 from monai_temporal.workflows.film_model import FilmModel
 
 
@@ -121,17 +121,18 @@ def test_weights_run_no_pickled_code(chest_run, chest_manifest, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_site_refits_the_calibration_without_retraining(chest_run, chest_manifest, tmp_path):
+def test_a_site_refits_the_calibration_without_retraining(chest_run, tmp_path):
+    site = Phantom(patients=60, visits=(1, 1), cue=0.1, size=96, seed=2).write(tmp_path / "films")
     bundle = Path(shutil.copytree(chest_run / "bundle", tmp_path / "shifted"))
     file = bundle / "models" / "calibration.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"bias": [0, 6]}))
-    run_config(bundle, "calibrate.yaml", manifest=chest_manifest, output_dir=tmp_path / "site")
+    run_config(bundle, "calibrate.yaml", manifest=site, output_dir=tmp_path / "site")
     found, new = metrics(tmp_path / "site"), tmp_path / "site" / "bundle"
     assert found["after"]["calibration_error"]["value"] < 0.2 < 0.4 < found["before"]["calibration_error"]["value"]
     assert (new / "models" / "model.pt").read_bytes() == (bundle / "models" / "model.pt").read_bytes()
-    first = edited(chest_manifest, lambda table: table.dropna().drop_duplicates("patient_id"), tmp_path / "m.csv")
-    risk = predict(new, first, tmp_path / "out")["p_1"]
-    assert risk.mean() == pytest.approx(pd.read_csv(first)["ventilation"].mean(), abs=0.02)
+    risk = predict(new, site, tmp_path / "out")["p_1"]
+    assert risk.mean() == pytest.approx(pd.read_csv(site)["ventilation"].mean(), abs=0.02)
+    assert FilmModel.from_bundle(new).standing.figure == found["before"]["auc"]
 
 
 def test_a_gpu_that_runs_out_of_memory_names_a_smaller_batch(chest_run, chest_manifest, tmp_path, monkeypatch):

@@ -42,6 +42,13 @@ def test_the_pace_ignores_what_stays_the_same_and_is_zero_for_one_visit():
     assert not paces([features[:1] for features in series]).any()
 
 
+def test_one_long_series_does_not_set_everybodys_pace():
+    series = cohort(0)[0]
+    drifting = torch.zeros(100, ZONES, CHANNELS)
+    drifting[:, :, 5] = torch.arange(100)[:, None] / 10
+    assert np.corrcoef(paces([*series, drifting])[:-1], paces(series))[0, 1] > 0.95
+
+
 def test_the_pace_improves_the_judgement_of_unlabelled_series():
     series, rates = cohort(0)
     with_pace, without = (judged(series, (rates > 0) * 1, pace=pace) for pace in (True, False))

@@ -16,7 +16,7 @@ from scipy.stats import entropy
 from monai_temporal.apps.bundle_copy import new_folder
 from monai_temporal.apps.label.studies import Studies
 from monai_temporal.data.cache import FilmCache
-from monai_temporal.data.cohort import same_patients
+from monai_temporal.data.cohort import marks, same_patients
 from monai_temporal.handlers.progress import progress_bar
 from monai_temporal.transforms.prepare import View
 from monai_temporal.utils.errors import InputError, UnusableImageError
@@ -126,7 +126,7 @@ class Grader:
             for view in film.views:
                 if (label := grades[row["name"]].get(view.side)) is not None:
                     views.append(view)
-                    records.append({"patient_id": row["patient_id"], "pixels": film.pixel_digest, "label": label})
+                    records.append({"patient_id": row["patient_id"], "label": label} | marks(film, view))
         if not views:
             raise InputError("no grade has been saved yet, so there is nothing to train on")
         rows = pd.DataFrame(records)

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from monai_temporal.apps.check_input import CheckOptions, FolderInput
-from monai_temporal.data.readers import is_lateral
+from monai_temporal.data.readers import refused_view
 from monai_temporal.data.tables import is_table, read_manifest
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import atomic_path, digest, read_json, write_json
@@ -47,7 +47,7 @@ class Studies:
         else:  # as for chests, which takes no side from a header: a film of both knees may name one
             manifest = FolderInput(CheckOptions(source=self.source), skip=table).manifest("chest")
         rows = manifest.rows.join(manifest.understood.filter(_TIMES).set_axis(manifest.rows.index))
-        self.rows = rows[~rows["view"].map(is_lateral).astype(bool)].reset_index(drop=True)
+        self.rows = rows[rows["view"].map(refused_view) == ""].reset_index(drop=True)
         self.rows.attrs["time_unit"] = manifest.time_unit
         self._places = self.rows.groupby("name", sort=False).indices
 

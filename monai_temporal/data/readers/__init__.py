@@ -7,7 +7,7 @@ from monai_temporal.data.readers.guard import MAX_PIXELS
 from monai_temporal.data.readers.mask import read_mask
 from monai_temporal.data.readers.options import ReadOptions
 from monai_temporal.data.readers.radiograph import Radiograph, read_radiograph
-from monai_temporal.data.readers.views import is_lateral, refused_view
+from monai_temporal.data.readers.views import refused_view
 
 __all__ = [
     "MAX_PIXELS",
@@ -15,7 +15,6 @@ __all__ = [
     "Radiograph",
     "ReadOptions",
     "body_part_doubt",
-    "is_lateral",
     "read_header",
     "read_headers",
     "read_mask",

@@ -54,14 +54,5 @@ def refused_view(view: str) -> str:
     return _REFUSED.get(view_code(view), "")
 
 
-def is_lateral(view: str) -> bool:
-    """Whether `view` is recognised as a lateral projection. An empty or unknown view is not.
-
-    >>> [is_lateral(view) for view in ("LL", "left lateral", "PA", "")]
-    [True, True, False, False]
-    """
-    return view_code(view) in ("LL", "RL", "LATERAL")
-
-
 def _has(pattern: str, words: str) -> bool:
     return re.search(rf"\b({pattern})\b", words) is not None
