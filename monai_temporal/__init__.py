@@ -1,3 +1,27 @@
-"""Learn from patients' serial radiographs, and predict from a single one."""
+"""Learn from patients' serial radiographs, and predict from one film or a history.
 
-__version__ = "0.2.0"
+``train`` trains a bundle on a table of films, and ``load`` opens a trained one.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from monai_temporal.utils.version import VERSION
+
+__version__ = VERSION
+__all__ = ["load", "train"]
+
+if TYPE_CHECKING:
+    from monai_temporal.apps.api import load, train
+
+
+def __getattr__(name: str) -> Any:
+    """Importing the package doesn't wait for PyTorch and MONAI. They are loaded when they are first needed."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from monai_temporal.apps import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -5,32 +5,32 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-from monai.bundle import ConfigParser
 from PIL import Image
 
 from monai_temporal.apps.check_input import CLASSES, Anatomy, CheckOptions, spread
-from monai_temporal.data.cache import FilmCache
-from monai_temporal.data.cohort import MAIN, build_cohort, join_tables, prepare_rows
-from monai_temporal.data.folds import make_plan
+from monai_temporal.bundle.reader import Bundle
+from monai_temporal.cohort.cache import FilmCache
+from monai_temporal.cohort.cohort import MAIN
+from monai_temporal.cohort.folds import make_plan
+from monai_temporal.cohort.preparation import PreparationSettings, suit_to_cohort
+from monai_temporal.cohort.reading import NoUsableFilmError, read_cohort
 from monai_temporal.data.readers import ReadOptions, read_radiograph
 from monai_temporal.data.tables import Manifest
-from monai_temporal.handlers.progress import progress_bar
+from monai_temporal.training.settings import Method, merged
+from monai_temporal.transforms.crops import Prepared
 from monai_temporal.transforms.film_check import RecogniseFilm
 from monai_temporal.transforms.finish import FinishFilm
 from monai_temporal.transforms.histogram import average_reference
-from monai_temporal.transforms.prepare import Prepared, PrepareFilm
+from monai_temporal.transforms.prepare import PrepareFilm
 from monai_temporal.utils.errors import InputError, UnusableImageError, suggestion
 from monai_temporal.utils.files import shipped_bundle
-from monai_temporal.utils.settings import as_switch
-from monai_temporal.visualize.contact_sheet import Panel, contact_sheet, thumbnail
-from monai_temporal.workflows.intake import preparer, suit_to_cohort
-from monai_temporal.workflows.settings import Method, PreparationSettings, merged
+from monai_temporal.visualize.contact_sheet import Tile, contact_sheet, thumbnail
 
 SHEET_FILMS = 36
 _BUNDLES = {"chest": "covid_outcome_classification", "knee": "knee_kl_classification"}
@@ -64,41 +64,35 @@ def inspect(manifest: Manifest, anatomy: Anatomy, options: CheckOptions, *, from
     Args:
         from_folder: a run will get only the usable films, so the others can't stop it.
     """
-    method, reader, per_patient = _method(anatomy, options), dict(options.reader), anatomy == "chest"
-    rows = join_tables({MAIN: manifest}, per_patient=per_patient).rename_axis("place").reset_index()
-    rows["patient_id"] = rows["patient"] = rows["patient_id"].mask(rows["patient_id"] == "", "\0" + rows["image"])
-    settings, notes = _suit(rows, anatomy, method.preparation, reader, from_folder=from_folder)
-    prepare = preparer(anatomy, settings, reader)
-    usable, unusable = _prepare(rows, prepare)
-    if usable.empty:
-        return Inspection(usable, unusable, notes)
-    cohort = build_cohort(usable, unusable, {MAIN: manifest}, per_patient=per_patient)
+    bundle = Bundle(shipped_bundle(_BUNDLES[anatomy]))
+    method = _method(bundle, options)
+    rows = manifest.rows.rename_axis("place").reset_index()
+    rows["patient_id"] = rows["patient_id"].mask(rows["patient_id"] == "", "\0" + rows["image"])
+    try:
+        settings, notes = suit_to_cohort(rows, bundle.anatomy, method.preparation, options.reader, stop=not from_folder)
+        if not from_folder:
+            notes = [f"A run would report: {note}" for note in notes]
+    except InputError as error:
+        settings, _ = suit_to_cohort(rows, bundle.anatomy, method.preparation, options.reader)
+        notes = [f"A run would refuse this cohort: {error}"]
+    prepare = settings.preparer(bundle.anatomy, options.reader)
+    try:
+        cohort = read_cohort({MAIN: replace(manifest, rows=rows)}, _NoCache(Path(), prepare))
+    except NoUsableFilmError as error:
+        return Inspection(rows.iloc[:0], error.unusable, notes)
     target = options.target_for(anatomy)
     notes += [f"A run would report: {note}" for note in cohort.notes]
     if cohort.rows["label"].notna().any():
         notes += _plan_notes(cohort.rows.assign(label=cohort.scored_labels), anatomy, target, method)
     sheet = _sheet(manifest, cohort.rows, prepare, settings, target, method.encoder.field)
-    return Inspection(cohort.rows, unusable, notes, sheet)
+    return Inspection(cohort.rows, cohort.unusable, notes, sheet)
 
 
-def _suit(
-    rows: pd.DataFrame, anatomy: Anatomy, settings: PreparationSettings, reader: dict[str, str], *, from_folder: bool
-) -> tuple[PreparationSettings, list[str]]:
-    """A run's settings for these films, and what it would say of them."""
-    try:
-        suited, notes = suit_to_cohort(rows, anatomy, settings, reader, stop=not from_folder)
-    except InputError as error:
-        return suit_to_cohort(rows, anatomy, settings, reader)[0], [f"A run would refuse this cohort: {error}"]
-    return suited, notes if from_folder else [f"A run would report: {note}" for note in notes]
-
-
-def _method(anatomy: Anatomy, options: CheckOptions) -> Method:
-    presets = ConfigParser.load_config_file(shipped_bundle(_BUNDLES[anatomy]) / "configs" / "presets.yaml")
+def _method(bundle: Bundle, options: CheckOptions) -> Method:
+    presets = bundle.presets()
     if options.preset not in presets:
         raise InputError(f"--preset can't be {options.preset!r}. {suggestion(options.preset, presets)}")
-    switches = {name: as_switch(f"--preparation#{name}", value) for name, value in options.preparation.items()}
-    changes = {name: switches if name == "preparation" else {} for name in Method.model_fields}
-    return Method.parse(merged(presets[options.preset], changes))
+    return Method.parse(merged(presets[options.preset], {"preparation": options.preparation}))
 
 
 class _NoCache(FilmCache):
@@ -106,11 +100,6 @@ class _NoCache(FilmCache):
 
     def add(self, row: Mapping[str, Any]) -> tuple[str, Prepared]:
         return "", self.prepare(row)
-
-
-def _prepare(rows: pd.DataFrame, prepare: PrepareFilm) -> tuple[pd.DataFrame, pd.DataFrame]:
-    with progress_bar("reading films", len(rows)) as bar:
-        return prepare_rows(rows, _NoCache(Path(), prepare), bar.update)
 
 
 def _plan_notes(rows: pd.DataFrame, anatomy: Anatomy, target: str, method: Method) -> list[str]:
@@ -138,13 +127,13 @@ def _sheet(
     shown = []
     for place in places:
         row = manifest.rows.iloc[place].to_dict()
-        picture = thumbnail(prepare.read(row)[1][0].numpy())
-        shown += [(picture, view, _caption(manifest, place, view.side, target)) for view in prepare(row).views]
-    reference = average_reference(view.image for _, view, _ in shown) if settings.match_histogram else None
+        picture = thumbnail(prepare.read(row).image[0].numpy())
+        shown += [(picture, crop, _caption(manifest, place, crop.side, target)) for crop in prepare(row).views]
+    reference = average_reference(crop.image for _, crop, _ in shown) if settings.match_histogram else None
     finish = FinishFilm(reference, settings.mask_margin)
-    panels = [Panel(picture, view, finish(view), caption) for picture, view, caption in shown]
-    title = f"{len(places):,} of {len(films):,} usable {prepare.anatomy} films"
-    return contact_sheet(panels, anatomy=prepare.anatomy, title=title, field=field)
+    tiles = [Tile(picture, crop, finish(crop), caption) for picture, crop, caption in shown]
+    title = f"{len(places):,} of {len(films):,} usable {prepare.anatomy.name} films"
+    return contact_sheet(tiles, anatomy=prepare.anatomy, title=title, field=field)
 
 
 def _caption(manifest: Manifest, place: int, side: str, target: str) -> str:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from monai_temporal.data.readers import read_headers, refused_view, scan_folder
 from monai_temporal.data.readers.dicom import RAW
@@ -21,6 +21,7 @@ from monai_temporal.data.tables.grid import read_grid
 from monai_temporal.data.tables.paths import read_paths
 from monai_temporal.data.tables.problems import Problems
 from monai_temporal.utils.errors import InputError
+from monai_temporal.utils.settings import Settings
 
 Anatomy = Literal["chest", "knee"]
 DEFAULT_TARGETS: dict[Anatomy, str] = {"chest": "ventilation", "knee": "kl_grade"}
@@ -29,8 +30,7 @@ _PERSONAL = re.compile(r"birth|born|dob|geburt|naissance|nacimiento|name")
 _WORDS = values.YES_NO | values.ROMAN
 
 
-@dataclass(frozen=True, kw_only=True)
-class CheckOptions:
+class CheckOptions(Settings):
     """The options of ``monai-temporal check``, which its help explains."""
 
     source: Path
@@ -40,8 +40,8 @@ class CheckOptions:
     date_order: DateOrder | None = None
     preset: str = "default"
     table_only: bool = False
-    reader: Mapping[str, str] = field(default_factory=dict)
-    preparation: Mapping[str, str] = field(default_factory=dict)
+    reader: dict[str, str] = Field(default_factory=dict)
+    preparation: dict[str, str] = Field(default_factory=dict)
 
     def target_for(self, anatomy: Anatomy) -> str:
         return self.target or DEFAULT_TARGETS[anatomy]

@@ -9,9 +9,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from monai_temporal import __version__
-from monai_temporal.utils.errors import exit_on_input_error, suggestion
+from monai_temporal.utils.command_line import split_words
+from monai_temporal.utils.errors import InputError, exit_on_input_error, suggestion
+from monai_temporal.utils.version import VERSION
 
+_JOBS = {
+    "train": ("train a bundle on a table, score it and report", "TABLE", "pipeline.yaml"),
+    "predict": ("predict films with a trained bundle", "FILMS", "inference.json"),
+    "evaluate": ("score a trained bundle on a labelled table", "TABLE", "evaluate.yaml"),
+}
+"""The commands that run a bundle's config, and so take its options: what each does, its input and that config."""
+_INPUTS = {"TABLE": "a manifest with a row for each film", "FILMS": "a folder, a table or one file"}
+_EXAMPLES = {
+    "train": "--target icu, --preset smoke or --recalibration#epochs 20",
+    "predict": "--heatmaps true, --dicom true or --device cpu",
+    "evaluate": "--target icu or --score all",
+}
 _READER = {
     "polarity": "bone_high or bone_low: which values are bone, whatever the header says",
     "orientation": "stored: ignore a DICOM file's Patient Orientation",
@@ -50,7 +63,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Run the command with `argv`, or else with the process's arguments."""
     words = list(sys.argv[1:] if argv is None else argv)
     parser, commands = _parsers()
-    if words and words[0] in commands:
+    if words and words[0] in _JOBS:
+        options = _job_options(commands[words[0]], words[0], words[1:])
+    elif words and words[0] in commands:
         commands[words[0]].refuse_unknown(words[1:])
         options = vars(commands[words[0]].parse_args(words[1:]))
     else:
@@ -60,6 +75,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.parse_args(words[:1])
         parser.exit(2, parser.format_help())
     logging.basicConfig(format="%(message)s")
+    if words[0] in (*_JOBS, "demo"):
+        logging.getLogger("monai_temporal").setLevel(logging.INFO)
     try:
         with exit_on_input_error():
             options.pop("run")(**options)
@@ -71,9 +88,8 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     parser = _Parser(
         prog="monai-temporal",
         description="Learn from serial radiographs, and predict from a single one.",
-        epilog="To train and to predict, run a bundle with python -m monai.bundle run.",
     )
-    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {VERSION}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
 
     def command(name: str, run: Callable[..., None], summary: str, *, output: str = "") -> _Parser:
@@ -83,6 +99,12 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
             added.add_argument("--output_dir", type=_path, required=True, metavar="DIR", help=output)
         return added
 
+    for name, (summary, films, config) in _JOBS.items():
+        job = command(name, _job, summary, output="gets the results")
+        job.add_argument("bundle", metavar="BUNDLE", help="a bundle's folder, or the name of a shipped one")
+        job.add_argument("films", metavar=films, help=_INPUTS[films])
+        job.add_argument("--config_file", metavar="FILE", help="a further config, whose entries replace the bundle's")
+        job.epilog = f"It takes every option of the bundle's configs/{config}, such as {_EXAMPLES[name]}."
     command("demo", _demo, "draw a phantom cohort, then train, report and predict", output="gets all that it writes")
     written = "gets manifest.csv, findings.csv and contact_sheet.png"
     _check_options(command("check", _check, "show how a table or a folder of films is understood", output=written))
@@ -97,6 +119,16 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         "--host", type=_filled, default="127.0.0.1", metavar="H", help="default: %(default)s. The server has no login"
     )
     return parser, dict(commands.choices)
+
+
+def _job_options(parser: _Parser, job: str, words: Sequence[str]) -> dict[str, Any]:
+    """The bundle's config knows which options there are, so argparse sees only the words that every job needs."""
+    alone, typed = split_words(words)
+    if "help" in typed or "h" in typed:
+        parser.parse_args(["--help"])
+    output = ["--output_dir", "given"] if "output_dir" in typed else []
+    options = parser.parse_args([*output, "--", *alone])
+    return {"run": _job, "job": job, "bundle": options.bundle, "films": options.films, "typed": typed}
 
 
 def _check_options(check: _Parser) -> None:
@@ -143,6 +175,16 @@ def _one_of(*valid: str) -> Callable[[str], str]:
     return choose
 
 
+def _job(job: str, bundle: str, films: str, typed: dict[str, str | None]) -> None:
+    from monai_temporal.apps.api import run_job
+    from monai_temporal.bundle.options import typed_values
+
+    sys.path.append(str(Path.cwd()))  # as under python -m, so that a config can name the user's own modules
+    if not films.strip():
+        raise InputError("the films' path is empty")
+    run_job(bundle, job, Path(films), **typed_values(typed))
+
+
 def _demo(output_dir: Path) -> None:
     from monai_temporal.apps.demo import demo
 
@@ -156,7 +198,7 @@ def _check(output_dir: Path, **options: Any) -> None:
     for section, names in {"reader": _READER, "preparation": _PREPARATION}.items():
         given = {name: options.pop(f"{section}#{name}") for name in names}
         options[section] = {name: value for name, value in given.items() if value is not None}
-    print(check(CheckOptions(**options), output_dir))
+    print(check(CheckOptions.parse(options), output_dir))
 
 
 def _bundle(name: str, output_dir: Path) -> None:

@@ -14,10 +14,10 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.valuerep import TM
 
-from monai_temporal import __version__
 from monai_temporal.data.readers.dicom_file import DicomFile
 from monai_temporal.data.readers.guard import Refusal
-from monai_temporal.metrics.calibration import Calibration
+from monai_temporal.utils.version import VERSION
+from monai_temporal.workflows.film_model import FilmModel
 
 SCHEME = "99MONAITEMPORAL"
 """The private coding scheme of grades, outcomes and their probabilities."""
@@ -26,7 +26,7 @@ Prediction = Mapping[str, Any]
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 _ALWAYS = ("PatientName", "PatientID", "StudyID", "AccessionNumber", "ReferringPhysicianName")
 _IF_PRESENT = ("IssuerOfPatientID", "StudyDescription")
-_SITES = {"chest": Code("816094009", "SCT", "Chest"), "knee": Code("72696002", "SCT", "Knee")}
+_STANDARD_ANSWERS = {"YES": codes.SCT.Yes, "NO": codes.SCT.No}
 _SIDES = {"L": codes.SCT.Left, "R": codes.SCT.Right}
 _RADIOGRAPH = Code("43468-8", "LN", "XR unspecified body region")
 
@@ -36,20 +36,21 @@ class ResultObjects:
 
     Args:
         metadata: the bundle's ``metadata.json``.
-        weights: the SHA-256 of the model's weights, which the report records.
-        standing: a sentence on how the model was measured, which the report records too.
+        model: the one that predicts.
+        weights: the SHA-256 of its weights, which the report records.
     """
 
-    def __init__(
-        self, metadata: Mapping[str, Any], anatomy: str, calibration: Calibration, weights: str, standing: str
-    ) -> None:
-        self.anatomy, self.use, self.classes = anatomy, metadata["intended_use"], len(calibration.bias)
+    def __init__(self, metadata: Mapping[str, Any], model: FilmModel, weights: str) -> None:
+        self.anatomy = model.prepare.anatomy
+        self.task = model.task
+        self.use = metadata["intended_use"]
+        calibration = model.calibration
         self.device = uid.generate_uid(entropy_srcs=[weights])
         facts = [
             self.use,
-            standing,
+            model.standing.summary,
             f"Target: {metadata['target']}",
-            f"Probabilities: {'calibrated' if calibration.rows else 'not calibrated'}",
+            f"Probabilities: {'calibrated' if calibration.is_calibrated else 'not calibrated'}",
             *([] if calibration.threshold is None else [f"Yes from a risk of {calibration.threshold:.4f}"]),
             f"SHA-256 of the weights: {weights}",
         ]
@@ -78,39 +79,38 @@ class ResultObjects:
         )
 
     def _group(self, source: Dataset, prediction: Prediction) -> hd.sr.MeasurementsAndQualitativeEvaluations:
-        found, side = int(prediction["prediction"]), _SIDES.get(prediction["side"]) if self.anatomy == "knee" else None
-        if self.classes == 2:
-            answer = _code("OUTCOME", "Predicted outcome"), codes.SCT.Yes if found else codes.SCT.No
-            numbers = {_code("RISK", "Risk of the outcome"): prediction["p_1"]}
-        else:
-            answer = _code("KL", "Kellgren-Lawrence grade"), _code(f"KL{found}", f"KL {found}")
-            numbers = {_code(f"P_KL{k}", f"Probability of KL {k}"): prediction[f"p_{k}"] for k in range(self.classes)}
-            numbers[_code("P_KL2_OR_MORE", "Probability of KL 2 or more")] = prediction["kl2_or_more"]
-        name = f"{side.meaning} knee" if side else self.anatomy.capitalize()
+        code, words = self.task.answer(int(prediction["prediction"]))
+        answer = _STANDARD_ANSWERS.get(code, _code(code, words))
+        numbers = {_code(*concept): value for concept, value in self.task.measurements(prediction).items()}
+        side = self._side(prediction)
+        site, meaning = self.anatomy.site
+        name = f"{side.meaning} {self.anatomy.name}" if side else self.anatomy.name.capitalize()
         group = hd.sr.MeasurementsAndQualitativeEvaluations(
             hd.sr.TrackingIdentifier(hd.UID(), name),
             algorithm_id=self.algorithm,
-            finding_sites=[hd.sr.FindingSite(_SITES[self.anatomy], laterality=side)],
+            finding_sites=[hd.sr.FindingSite(Code(site, "SCT", meaning), laterality=side)],
             measurements=[hd.sr.Measurement(code, round(p, 6), codes.UCUM.NoUnits) for code, p in numbers.items()],
-            qualitative_evaluations=[hd.sr.QualitativeEvaluation(*answer)],
+            qualitative_evaluations=[hd.sr.QualitativeEvaluation(_code(*self.task.finding), answer)],
             source_images=[hd.sr.SourceImageForMeasurementGroup(source.SOPClassUID, source.SOPInstanceUID)],
         )
         for code, text in self._doubts(prediction).items():  # highdicom's template takes coded evaluations alone
             group[0].ContentSequence.append(hd.sr.TextContentItem(code, text, hd.sr.RelationshipTypeValues.CONTAINS))
         return group
 
+    def _side(self, prediction: Prediction) -> Code | None:
+        return _SIDES.get(prediction["side"]) if self.anatomy.sided else None
+
     def _doubts(self, prediction: Prediction) -> dict[Code, str]:
         """Those of `prediction_set` and `note` that aren't empty, with the classes by name."""
-        names = ["No", "Yes"] if self.classes == 2 else [f"KL {grade}" for grade in range(self.classes)]
-        possible = re.sub(r"\d+", lambda number: names[int(number[0])], prediction["prediction_set"])
+        possible = re.sub(r"\d+", lambda number: self.task.answer(int(number[0]))[1], prediction["prediction_set"])
         doubts = {_code("PREDICTION_SET", "Not ruled out"): possible, codes.DCM.Comment: prediction["note"]}
         return {code: text for code, text in doubts.items() if text}
 
     def _comments(self, predictions: Sequence[Prediction]) -> str:
         lines = [self.use]
         for prediction in predictions:
-            side = _SIDES.get(prediction["side"]) if self.anatomy == "knee" else None
-            subject = f"{side.meaning} knee. " if side else ""
+            side = self._side(prediction)
+            subject = f"{side.meaning} {self.anatomy.name}. " if side else ""
             lines += [f"{subject}{code.meaning}: {text}" for code, text in self._doubts(prediction).items()]
         return "\r\n".join(lines)
 
@@ -126,14 +126,17 @@ class ResultObjects:
         )
         capture.copy_patient_and_study_information(source)
         capture.PatientOrientation = []  # highdicom insists on one, and most films leave theirs unsaid
-        capture.ConversionType, capture.BodyPartExamined = "WSD", self.anatomy.upper()
+        capture.ConversionType = "WSD"
+        capture.BodyPartExamined = self.anatomy.name.upper()
         capture.ImageComments = self._comments(predictions)
         capture.DerivationDescription = "Grad-CAM over the film: where the evidence lies, not how strong it is"
-        capture.SourceImageSequence = [reference := Dataset()]
-        reference.ReferencedSOPClassUID, reference.ReferencedSOPInstanceUID = source.SOPClassUID, source.SOPInstanceUID
-        if self.anatomy == "knee" and len(predictions) > 1:
+        reference = Dataset()
+        reference.ReferencedSOPClassUID = source.SOPClassUID
+        reference.ReferencedSOPInstanceUID = source.SOPInstanceUID
+        capture.SourceImageSequence = [reference]
+        if self.anatomy.sided and len(predictions) > 1:
             capture.ImageLaterality = "B"
-        elif self.anatomy == "knee":
+        elif self.anatomy.sided:
             capture.Laterality = predictions[0]["side"]
         return capture
 
@@ -150,7 +153,7 @@ def _new_series(number: int, description: str) -> dict[str, Any]:
         "sop_instance_uid": hd.UID(),
         "instance_number": 1,
         "manufacturer": "monai_temporal",
-        "software_versions": __version__,
+        "software_versions": VERSION,
         "content_qualification": "RESEARCH",
         "specific_character_set": "ISO_IR 192",
         "transfer_syntax_uid": uid.ExplicitVRLittleEndian,
@@ -159,9 +162,11 @@ def _new_series(number: int, description: str) -> dict[str, Any]:
 
 def _identity(tags: DicomFile) -> Dataset:
     """What an archive files a film by, decoded. A malformed date, time or sex becomes unknown."""
-    source, sex = Dataset(), tags.text("PatientSex")
+    source = Dataset()
+    sex = tags.text("PatientSex")
     source.PatientSex = sex[0] if sex in ("F", "M", "O", "FEMALE", "MALE") else ""
-    source.StudyDate, source.PatientBirthDate = _date(tags.text("StudyDate")), _date(tags.text("PatientBirthDate"))
+    source.StudyDate = _date(tags.text("StudyDate"))
+    source.PatientBirthDate = _date(tags.text("PatientBirthDate"))
     source.StudyTime = _time(tags.text("StudyTime"))
     for keyword in (*_UIDS, *_ALWAYS, *_IF_PRESENT):
         value = tags.dataset.get(keyword)

@@ -26,6 +26,7 @@ class DicomResults:
     """Writes a Structured Report and a Secondary Capture for each DICOM film. Both carry the patient's identity.
 
     Args:
+        model: the one that predicts.
         metadata: the bundle's ``metadata.json``.
     """
 
@@ -38,9 +39,7 @@ class DicomResults:
             ) from None
         model.load()
         weights = file_digest(model.models / "model.pt")
-        self.objects = ResultObjects(
-            metadata, model.prepare.anatomy, model.calibration, weights, model.standing.summary
-        )
+        self.objects = ResultObjects(metadata, model, weights)
 
     def __call__(
         self, stem: Path, row: Mapping[str, Any], predictions: pd.DataFrame, picture: Image.Image

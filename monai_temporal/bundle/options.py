@@ -1,27 +1,26 @@
-"""Paths, column names and labels, as the user typed them.
+"""A user's options on their way into a config, with paths, column names and labels as they were typed.
 
-On its way to a config, text is changed twice. ``fire`` reads a command line's values as Python, so ``2025_01`` becomes
-a number, ``batch#2`` loses its comment, and ``None`` is dropped. MONAI's parser then writes ``::`` for every ``#``.
+Left alone, text would be changed twice. ``fire`` reads a command line's values as Python, so ``2025_01`` becomes a
+number and ``batch#2`` loses its comment. MONAI's parser then writes ``::`` for every ``#``.
 """
 
 from __future__ import annotations
 
-import inspect
 import os
 import re
-import sys
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
-import monai.bundle
+import pandas as pd
 from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser
 
 from monai_temporal.utils.errors import InputError
 
+_TABLES = ("dataset_dir", "manifest", "pretrain_manifest", "temporal_manifest")
 _PATHS = ("bundle_root", "dataset_dir", "manifest", "output_dir", "work_dir", "model#weights", "models")
-_TEXTS = (
+_TEXTS = {
+    *_TABLES,
     *_PATHS,
     "arms",
     "columns",
@@ -30,22 +29,19 @@ _TEXTS = (
     "model#models",
     "preprocessing#models",
     "preset",
-    "pretrain_manifest",
     "recalibration#mentors",
     "reference",
     "target",
     "temporal#encoder",
-    "temporal_manifest",
     "temporal_target",
     "text#descriptions",
     "text#model",
-)
-_COLLECTIONS = ("arms", "columns", "manifest", "recalibration#mentors", "text#descriptions")
-_FLAG = re.compile(r"--|-[a-zA-Z]")
+}
+_COLLECTIONS = ("arms", "columns", "config_file", "dataset_dir", "manifest", "recalibration#mentors", "text#descriptions")
 
 
 def literal(value: Any) -> str:
-    """The MONAI expression for text, or for a list or dictionary of it, that its parser leaves unchanged.
+    """The MONAI expression for plain values, which its parser leaves unchanged.
 
     Example:
         >>> ConfigParser({"folder": literal("@batch#2")}).get_parsed_content("folder")
@@ -54,29 +50,42 @@ def literal(value: Any) -> str:
     return "$" + re.sub(r"[#@%]|(?<=:):", lambda sign: f"\\x{ord(sign[0]):02x}", repr(value))
 
 
-def given_options() -> dict[str, Any]:
-    """The options of the ``monai.bundle.run`` call that is under way, with text as it was typed."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code is not inspect.unwrap(monai.bundle.run).__code__:
-        frame = frame.f_back
-    if frame is None:
-        return {}
-    given = {name.replace("::", "#"): value for name, value in frame.f_locals["override"].items()}
-    if getattr(sys.modules["__main__"].__spec__, "name", "") != "monai.bundle.__main__":
-        return {name: value for name, value in given.items() if value is not None}
-    typed = {name: text for name, text in _typed_words(sys.argv[1:]).items() if name in given and _is_text(name)}
-    return given | {name: _as_typed(name, text) for name, text in typed.items()}
+def typed_values(typed: Mapping[str, str | None]) -> dict[str, Any]:
+    """The values of a command line's options. Text stays as it was typed, and the rest is read as ``fire`` reads it.
+
+    Example:
+        >>> typed_values({"output_dir": "2025_01", "seed": "2025_01", "heatmaps": None})
+        {'output_dir': '2025_01', 'seed': 202501, 'heatmaps': True}
+    """
+    values: dict[str, Any] = {}
+    for name, text in typed.items():
+        if text is None:
+            values[name] = True
+            continue
+        quoted = re.fullmatch(r""""[^"]*"|'[^']*'""", text)
+        bracketed = name in _COLLECTIONS and re.fullmatch(r"\[.*\]|\{.*\}|\(.*,.*\)", text, re.DOTALL)
+        is_text = _is_text(name) or name.endswith("_file")
+        values[name] = text if is_text and not (quoted or bracketed) else DefaultParseValue(text)
+    return values
 
 
-def restore_options(parser: ConfigParser, given: Mapping[str, Any]) -> None:
-    """Put the `given` text, and each None, into the config. Refuse text that was changed and can't be restored."""
-    for name, value in given.items():
-        if value is None:
-            parser.set(None, name)
-        elif _is_text(name) and _is_misread(parser, name, value):
-            parser.set(literal(value), name)
-    for name in _TEXTS:
-        if parser.get(name) is not None:
+def protected(name: str, value: Any, parser: ConfigParser) -> Any:
+    """The option `name` as it has to stand in the config, so that the `parser` gives `value` back."""
+    if isinstance(value, os.PathLike):
+        return literal(os.fspath(value))
+    if isinstance(value, Mapping) and not _is_text(name):
+        return {key: protected(f"{name}#{key}", part, parser) for key, part in value.items()}
+    if not _is_text(name) or not isinstance(value, str | list | tuple | Mapping) or _is_monai_syntax(value, parser):
+        return value
+    if isinstance(value, list | tuple):
+        value = [os.fspath(part) if isinstance(part, os.PathLike) else part for part in value]
+    return literal(value)
+
+
+def check_texts(parser: ConfigParser) -> None:
+    """Refuse text that a config file or MONAI has changed, such as a number where a path belongs."""
+    for name in sorted(_TEXTS):
+        if isinstance(parser.get(name.partition("#")[0]), dict) or "#" not in name:
             _check_text(parser, name)
 
 
@@ -84,37 +93,17 @@ def _is_text(name: str) -> bool:
     return name in _TEXTS or name.startswith("columns#")
 
 
-def _typed_words(words: list[str]) -> dict[str, str]:
-    """The text of each ``--name value`` and ``--name=value``, paired as ``fire`` pairs them."""
-    typed = {}
-    for word, following in pairwise([*words, "--"]):
-        name, equals, text = word.lstrip("-").partition("=")
-        name = name.replace("-", "_").replace("::", "#")
-        if _FLAG.match(word) and (equals or not _FLAG.match(following)):
-            typed[name] = text if equals else following
-        elif _FLAG.match(word):
-            typed.pop(name, None)
-    return typed
-
-
-def _as_typed(name: str, text: str) -> Any:
-    """The text itself, unless it is wholly in quotes, or in brackets where several values are allowed."""
-    quoted = re.fullmatch(r""""[^"]*"|'[^']*'""", text)
-    bracketed = name in _COLLECTIONS and re.fullmatch(r"\[.*\]|\{.*\}|\(.*,.*\)", text, re.DOTALL)
-    return DefaultParseValue(text) if quoted or bracketed else text
-
-
-def _is_misread(parser: ConfigParser, name: str, value: Any) -> bool:
-    """MONAI's own syntax is no misreading: an expression, a macro, or a reference to an item that exists."""
-    if isinstance(value, str) and value.startswith(("$", "%")):
+def _is_monai_syntax(value: Any, parser: ConfigParser) -> bool:
+    """An expression, a macro, or a reference to an item that exists."""
+    if not isinstance(value, str):
         return False
-    if isinstance(value, str) and value.startswith("@"):
-        return value == "@" or value[1:] not in parser
-    return parser.get(name) != value
+    return value.startswith(("$", "%")) or (value.startswith("@") and value != "@" and value[1:] in parser)
 
 
 def _check_text(parser: ConfigParser, name: str) -> None:
-    written = parser[name]
+    written = parser.get(name)
+    if written is None or (name == "dataset_dir" and isinstance(written, str) and written == "@manifest"):
+        return
     try:
         value = parser.get_parsed_content(name)
     except (RuntimeError, SyntaxError, ValueError, KeyError):
@@ -122,7 +111,7 @@ def _check_text(parser: ConfigParser, name: str) -> None:
             f"--{name}: MONAI reads {written!r} as an expression or a reference, and it fails. "
             """If it is plain text, write it as $"TEXT"."""
         ) from None
-    if value is None:
+    if value is None or (name in _TABLES and isinstance(value, pd.DataFrame)):
         return
     parts = _parts(value) if name in _COLLECTIONS else [value]
     if not all(isinstance(part, str | os.PathLike) for part in parts):

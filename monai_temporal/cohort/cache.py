@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from monai_temporal.transforms.prepare import REVISION, Prepared, PrepareFilm, View
+from monai_temporal.transforms.crops import Crop, Prepared
+from monai_temporal.transforms.prepare import REVISION, PrepareFilm
 from monai_temporal.utils.errors import UnusableImageError
 from monai_temporal.utils.files import atomic_path, digest, file_digest
 
@@ -23,6 +24,10 @@ class FilmCache:
     Names and modification times play no part. An entry from another `REVISION` of the preparation is prepared again.
     It keeps its key if its pixels and masks stay the same, so that what was trained on it is kept too. Otherwise the
     film moves on to a further key. Entries hold pixels and no header text. Threads may share a cache.
+
+    Args:
+        folder: holds the entries.
+        prepare: makes them.
     """
 
     def __init__(self, folder: Path, prepare: PrepareFilm) -> None:
@@ -33,7 +38,7 @@ class FilmCache:
     def add(self, row: Mapping[str, Any]) -> tuple[str, Prepared]:
         """A row's key and its prepared film. Raises :class:`UnusableImageError`."""
         key = self._key(row)
-        # `both_sides` can refuse a film but can't change its views, so the entry records it and the key doesn't.
+        # `both_sides` can refuse a film but can't change its crops, so the entry records it and the key doesn't.
         both_sides = bool(row.get("both_sides"))
         try:
             stored, facts = self._read(key)
@@ -50,8 +55,8 @@ class FilmCache:
     def load(self, key: str) -> Prepared:
         return self._read(key)[0]
 
-    def view(self, film: str) -> View:
-        """The view that a cohort's `film` column names, as ``key/number``."""
+    def crop(self, film: str) -> Crop:
+        """The crop that a cohort's `film` column names, as ``key/number``."""
         key, number = film.split("/")
         return self.load(key).views[int(number)]
 
@@ -69,17 +74,19 @@ class FilmCache:
         with self._path(key).open("rb") as file, np.load(file) as entry:
             facts = json.loads(entry["facts"].item())
             views = [
-                View(entry[f"pixels{n}"], mask=entry.get(f"mask{n}"), **(view | {"box": tuple(view["box"])}))
-                for n, view in enumerate(facts["views"])
+                Crop(entry[f"pixels{n}"], mask=entry.get(f"mask{n}"), **(crop | {"box": tuple(crop["box"])}))
+                for n, crop in enumerate(facts["views"])
             ]
         return Prepared(views, tuple(facts["source_shape"]), facts["pixel_digest"], facts.get("fingerprint", "")), facts
 
     def _save(self, key: str, prepared: Prepared, *, both_sides: bool) -> None:
-        views = [{name: getattr(view, name) for name in ("box", "side", "found_by", "note")} for view in prepared.views]
+        views = [{name: getattr(crop, name) for name in ("box", "side", "found_by", "note")} for crop in prepared.views]
         facts = vars(prepared) | {"views": views, "revision": REVISION, "both_sides": both_sides}
         arrays: dict[str, Any] = {"facts": json.dumps(facts)}
-        for n, view in enumerate(prepared.views):
-            arrays |= {f"pixels{n}": view.pixels} | ({} if view.mask is None else {f"mask{n}": view.mask})
+        for n, crop in enumerate(prepared.views):
+            arrays[f"pixels{n}"] = crop.pixels
+            if crop.mask is not None:
+                arrays[f"mask{n}"] = crop.mask
         with atomic_path(self._path(key)) as partial:
             np.savez(partial, **arrays)
 
@@ -93,6 +100,6 @@ def _next_key(key: str) -> str:
 
 def _same_pictures(stored: Prepared, prepared: Prepared) -> bool:
     def pictures(film: Prepared) -> list[tuple[bytes, bytes]]:
-        return [(view.pixels.tobytes(), b"" if view.mask is None else view.mask.tobytes()) for view in film.views]
+        return [(crop.pixels.tobytes(), b"" if crop.mask is None else crop.mask.tobytes()) for crop in film.views]
 
     return pictures(stored) == pictures(prepared)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +23,11 @@ class Fold:
     validation: tuple[Patients, ...]
     """Where to stop and calibrate: a partition of `train`, or one set outside it, or nothing in a small cohort."""
     test: Patients
+
+    @property
+    def taught_by(self) -> Patients:
+        """Everybody who trains or validates this fold's models."""
+        return self.train.union(*self.validation)
 
 
 @dataclass(frozen=True)
@@ -77,47 +81,77 @@ def make_plan(
     """Split `rows`, which have `patient`, `split`, and a `label` wherever they can be scored.
 
     Args:
+        rows: a cohort's.
+        classes: how many the target has.
+        target: its column, for messages.
+        seed: deals the patients out.
         folds: None follows the `split` column where it names val or test patients, and is otherwise five.
         inner: the parts into which training patients are cut for validation.
         score: the split to score, ``test`` or ``val``.
     """
     labelled = rows[rows["label"].notna()]
-    side = {name: frozenset(rows["patient"][rows["split"] == name]) for name in ("train", "val", "test", "")}
-    held = {name: side[name] & set(labelled["patient"]) for name in ("val", "test")}
-    stratum, notes = strata(rows), []
+    splitter = _Splitter(rows, classes, target, inner, seed)
+    if folds is None and labelled["split"].isin(["val", "test"]).any():
+        return splitter.by_column(score)
+    return splitter.cross_validation(folds or 5)
 
-    def fold(name: str, train: Iterable[str], test: Patients, small: bool) -> Fold:
-        train = frozenset(train)
-        return Fold(name, train, () if small else partition(stratum[sorted(train)], inner, seed + 1), test)
 
-    if folds is None and (held["val"] or held["test"]):
-        train = side["train"] | side[""]
-        fewest = smallest_class(labelled[labelled["patient"].isin(train)], classes, target, among=" in the train split")
-        scored = "val" if score == "val" or not held["test"] else "test"
+class _Splitter:
+    def __init__(self, rows: pd.DataFrame, classes: int, target: str, inner: int, seed: int) -> None:
+        self.labelled = rows[rows["label"].notna()]
+        self.splits = {name: frozenset(rows["patient"][rows["split"] == name]) for name in ("train", "val", "test", "")}
+        self.stratum = strata(rows)
+        self.classes = classes
+        self.target = target
+        self.inner = inner
+        self.seed = seed
+
+    def by_column(self, score: str) -> Plan:
+        """One fold, which follows the `split` column."""
+        train = self.splits["train"] | self.splits[""]
+        val = frozenset(self._labelled(self.splits["val"])["patient"])
+        test = frozenset(self._labelled(self.splits["test"])["patient"])
+        fewest = smallest_class(self._labelled(train), self.classes, self.target, among=" in the train split")
         small = fewest < ENOUGH
-        only = fold(scored, train, held[scored], small)
-        if held["val"] and scored == "test" and not small:
-            if _class_counts(labelled[labelled["patient"].isin(held["val"])], classes).min() >= ENOUGH:
-                only = Fold(scored, train, (side["val"],), held[scored])
-            else:
-                notes.append(
-                    f"The val split has fewer than {ENOUGH} patients in a class, so the model was stopped and "
-                    "calibrated on held-out parts of the train split."
-                )
-        if scored == "val":
+        notes = []
+        if score == "val" or not test:
+            fold = self._fold("val", train, val, small=small)
             notes.append("The val split is scored. It played no part in training.")
-        return Plan((only,), only, small, (*notes, *_small_note(fewest)))
+        elif small or not val:
+            fold = self._fold("test", train, test, small=small)
+        elif _class_counts(self._labelled(val), self.classes).min() >= ENOUGH:
+            fold = Fold("test", train, (self.splits["val"],), test)
+        else:
+            fold = self._fold("test", train, test, small=small)
+            notes.append(
+                f"The val split has fewer than {ENOUGH} patients in a class, so the model was stopped and "
+                "calibrated on held-out parts of the train split."
+            )
+        return Plan((fold,), fold, small, (*notes, *_small_note(fewest)))
 
-    everybody = frozenset(stratum.index) - side["test"]
-    fewest = smallest_class(labelled[labelled["patient"].isin(everybody)], classes, target)
-    small, count = fewest < ENOUGH, min(folds or 5, fewest)
-    if side["test"]:
-        notes.append(f"The {len(side['test'])} patients of the test split were left out of this cross-validation.")
-    if count < (folds or 5):
-        notes.append(f"Only {count} folds were possible.")
-    parts = partition(stratum[stratum.index.isin(everybody) & (stratum >= 0)], count, seed)
-    outer = tuple(fold(str(number), everybody - part, part, small) for number, part in enumerate(parts))
-    return Plan(outer, fold("final", everybody, frozenset(), small), small, (*notes, *_small_note(fewest)))
+    def cross_validation(self, wanted: int) -> Plan:
+        """As many of the `wanted` folds as the smallest class allows, and a last one that trains on everybody."""
+        everybody = frozenset(self.stratum.index) - self.splits["test"]
+        fewest = smallest_class(self._labelled(everybody), self.classes, self.target)
+        small = fewest < ENOUGH
+        count = min(wanted, fewest)
+        notes = []
+        if left_out := len(self.splits["test"]):
+            notes.append(f"The {left_out} patients of the test split were left out of this cross-validation.")
+        if count < wanted:
+            notes.append(f"Only {count} folds were possible.")
+        scorable = self.stratum[self.stratum.index.isin(everybody) & (self.stratum >= 0)]
+        parts = partition(scorable, count, self.seed)
+        folds = tuple(self._fold(str(number), everybody - part, part, small=small) for number, part in enumerate(parts))
+        final = self._fold("final", everybody, frozenset(), small=small)
+        return Plan(folds, final, small, (*notes, *_small_note(fewest)))
+
+    def _labelled(self, patients: Patients) -> pd.DataFrame:
+        return self.labelled[self.labelled["patient"].isin(patients)]
+
+    def _fold(self, name: str, train: Patients, test: Patients, *, small: bool) -> Fold:
+        validation = () if small else partition(self.stratum[sorted(train)], self.inner, self.seed + 1)
+        return Fold(name, train, validation, test)
 
 
 def _class_counts(rows: pd.DataFrame, classes: int) -> pd.Series:

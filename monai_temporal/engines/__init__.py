@@ -3,7 +3,7 @@
 from monai_temporal.engines.evaluator import CollectingEvaluator
 from monai_temporal.engines.pretraining import SiTTrainer
 from monai_temporal.engines.recalibration import RecalibrationTrainer
-from monai_temporal.engines.schedule import EncoderSchedule, Schedule
+from monai_temporal.engines.schedule import EncoderSchedule, Schedule, preset_optimizer
 from monai_temporal.engines.temporal import TemporalTrainer
 from monai_temporal.engines.text import TextTrainer
 from monai_temporal.engines.trainer import StageTrainer
@@ -17,4 +17,5 @@ __all__ = [
     "StageTrainer",
     "TemporalTrainer",
     "TextTrainer",
+    "preset_optimizer",
 ]

@@ -17,7 +17,15 @@ Step = Callable[[Batch], dict[str, torch.Tensor]]
 
 
 class CollectingEvaluator(Evaluator):
-    """Runs `step` on each batch, with `network` in evaluation mode, and joins its outputs on the CPU in fp32."""
+    """Runs `step` on each batch, with `network` in evaluation mode, and joins its outputs on the CPU in fp32.
+
+    Args:
+        network: is moved to `device`.
+        batches: give dictionaries, whose tensors are moved there too.
+        step: gives a batch's outputs by name, each with the batch's axis first.
+        device: where to compute.
+        dtype: the precision to compute in.
+    """
 
     def __init__(
         self,
@@ -30,7 +38,9 @@ class CollectingEvaluator(Evaluator):
     ) -> None:
         super().__init__(device, batches, decollate=False)
         self.logger.setLevel(logging.CRITICAL)
-        self.network, self.step, self.dtype = network.to(device), step, dtype
+        self.network = network.to(device)
+        self.step = step
+        self.dtype = dtype
 
     def collect(self) -> dict[str, torch.Tensor]:
         self.outputs: list[dict[str, torch.Tensor]] = []

@@ -10,12 +10,12 @@ from torch import nn
 from torch.nn import functional as F
 
 from monai_temporal.data.batches import Batch
+from monai_temporal.engines.parts import Augmentation
 from monai_temporal.engines.schedule import EncoderSchedule
 from monai_temporal.engines.trainer import Losses, StageTrainer
 from monai_temporal.losses.recalibration import RecalibrationLoss
 from monai_temporal.networks.embedder import ImageEmbedder
 from monai_temporal.networks.recalibration import RecalibrationMLP
-from monai_temporal.transforms.augment import RandAugmentBatch
 from monai_temporal.utils.hardware import autocast
 from monai_temporal.utils.ranks import whole_batch
 
@@ -24,17 +24,22 @@ class Student(nn.Module):
     """What stage three trains. It gives embeddings, logits, and the logits that follow the teacher.
 
     Args:
+        head: the ensemble on the encoder's features.
         embedder: None where the inputs are a frozen encoder's features.
         auxiliary: a head for a teacher that predicts something other than the target. It is not deployed.
     """
 
     def __init__(self, head: RecalibrationMLP, embedder: ImageEmbedder | None, auxiliary: nn.Module | None) -> None:
         super().__init__()
-        self.embedder, self.head, self.auxiliary = embedder, head, auxiliary
+        self.embedder = embedder
+        self.head = head
+        self.auxiliary = auxiliary
 
     def forward(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        embeddings, logits = self.head(inputs if self.embedder is None else self.embedder(inputs))
-        return embeddings, logits, logits if self.auxiliary is None else self.auxiliary(embeddings)
+        features = inputs if self.embedder is None else self.embedder(inputs)
+        embeddings, logits = self.head(features)
+        taught = logits if self.auxiliary is None else self.auxiliary(embeddings)
+        return embeddings, logits, taught
 
 
 class RecalibrationTrainer(StageTrainer):
@@ -45,7 +50,13 @@ class RecalibrationTrainer(StageTrainer):
     Under ``torchrun`` the loss sees every rank's samples.
 
     Args:
+        network: what to train.
+        batches: as above.
+        schedule: how it is optimised.
+        loss: the prediction's loss, with what the series teach.
+        augment: changes the films. It is reseeded with each epoch.
         mentors: gives probabilities for the augmented films. The cross-entropy with them is added to the loss.
+        options: for :class:`StageTrainer`.
     """
 
     network: Student
@@ -58,7 +69,7 @@ class RecalibrationTrainer(StageTrainer):
         schedule: EncoderSchedule,
         *,
         loss: RecalibrationLoss,
-        augment: RandAugmentBatch | None = None,
+        augment: Augmentation | None = None,
         mentors: nn.Module | None = None,
         **options: Any,
     ) -> None:
@@ -66,8 +77,9 @@ class RecalibrationTrainer(StageTrainer):
         super().__init__(
             network, batches, schedule, mixed=on_images, randomizables=[augment] if augment else [], **options
         )
-        self.loss, self.augment = loss.to(self.state.device), augment
-        self.mentors = mentors and mentors.to(self.state.device)
+        self.loss = self.on_device(loss)
+        self.augment = augment
+        self.mentors = self.on_device(mentors)
 
     def parameters(self) -> Iterator[tuple[nn.Parameter, float]]:
         embedder = self.network.embedder
@@ -76,14 +88,26 @@ class RecalibrationTrainer(StageTrainer):
     def losses(self, batch: Batch) -> Losses:
         inputs = batch["inputs"]
         if self.network.embedder is not None:
-            inputs = self.augment.some(inputs / 255, batch["augmented"]) if self.augment else inputs / 255
-        own = self.forward(inputs)
-        outputs = (whole_batch(output.float().transpose(0, 1)).transpose(0, 1) for output in own)
-        labels, teacher, trains = (whole_batch(batch[name]) for name in ("labels", "teacher", "trains"))
-        losses = self.loss(*outputs, labels=labels, teacher=teacher.transpose(0, 1), trains=trains.T)
+            inputs = inputs / 255
+            if self.augment:
+                inputs = self.augment.some(inputs, batch["augmented"])
+        embeddings, logits, taught = self.forward(inputs)
+        losses = self.loss(
+            _of_all_ranks(embeddings),
+            _of_all_ranks(logits),
+            _of_all_ranks(taught),
+            labels=whole_batch(batch["labels"]),
+            teacher=whole_batch(batch["teacher"]).transpose(0, 1),
+            trains=whole_batch(batch["trains"]).T,
+        )
         if self.mentors is None:
             return losses
         with autocast(self.state.device, self.dtype):
             advice = self.mentors(inputs)
-        mentoring = F.cross_entropy(own[1][0].float(), advice)
+        mentoring = F.cross_entropy(logits[0].float(), advice)
         return losses | {"mentoring": mentoring, "loss": losses["loss"] + mentoring}
+
+
+def _of_all_ranks(output: torch.Tensor) -> torch.Tensor:
+    """An ensemble's output (members, B, C) for the whole batch, in fp32."""
+    return whole_batch(output.float().transpose(0, 1)).transpose(0, 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any, Literal
 
@@ -11,11 +11,40 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from monai_temporal.networks.encoder import Encoder
+from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.settings import Settings
 
 
+OptimizerKind = Callable[..., torch.optim.Optimizer]
+
+
+def preset_optimizer(groups: list[dict[str, Any]], name: str = "adamw") -> torch.optim.Optimizer:
+    """The fused form of the optimiser that a preset names.
+
+    Args:
+        groups: PyTorch's groups of parameters, each with its `lr` and `weight_decay`.
+        name: ``adamw``, ``adam``, or ``sgd``, which has a momentum of 0.9.
+
+    Example:
+        >>> type(preset_optimizer([{"params": [torch.zeros(1)], "lr": 0.1}], "sgd")).__name__
+        'SGD'
+    """
+    if name != "sgd":
+        return {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}[name](groups, fused=True)
+    sgd = torch.optim.SGD(groups, momentum=0.9, fused=True)
+    # Fused SGD leaves its buffers unfilled if a GradScaler skips the first step. Zeros give the same steps.
+    for parameter in chain.from_iterable(group["params"] for group in groups):
+        sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return sgd
+
+
 class Schedule(Settings):
-    """The optimiser, its learning rate over time, and when to stop."""
+    """The optimiser, its learning rate over time, and when to stop. ``docs/settings.md`` explains each field.
+
+    Example:
+        >>> Schedule(warmup=0.5).factor(step=0, steps=8)
+        0.25
+    """
 
     epochs: NonNegativeInt = 10
     batch_size: PositiveInt = 32
@@ -38,31 +67,43 @@ class Schedule(Settings):
     """The largest norm of a gradient."""
 
     def epoch_length(self, batches: int) -> int:
-        return batches if self.max_steps is None else min(batches, max(self.max_steps // max(self.epochs, 1), 1))
+        """The steps of an epoch, for a loader of this many `batches`."""
+        if self.max_steps is None:
+            return batches
+        return min(batches, max(self.max_steps // max(self.epochs, 1), 1))
 
     def factor(self, step: int, steps: int) -> float:
         """The learning rate's multiplier at `step` (from 0) of `steps`."""
         rising = round(self.warmup * steps)
         if step < rising:
             return (step + 1) / rising
-        return 0.5 * (1 + math.cos(math.pi * (step - rising) / max(steps - rising, 1))) if self.cosine else 1.0
+        if not self.cosine:
+            return 1.0
+        return 0.5 * (1 + math.cos(math.pi * (step - rising) / max(steps - rising, 1)))
 
-    def make_optimizer(self, parameters: Iterable[tuple[torch.nn.Parameter, float]]) -> torch.optim.Optimizer:
-        """An optimiser for parameters, each with its multiple of the learning rate. Vectors get no weight decay."""
-        groups: dict[tuple[float, bool], list[torch.nn.Parameter]] = {}
+    def make_optimizer(
+        self, parameters: Iterable[tuple[torch.nn.Parameter, float]], kind: OptimizerKind = preset_optimizer
+    ) -> torch.optim.Optimizer:
+        """An optimiser for `parameters`, each with its multiple of the learning rate. Vectors get no weight decay.
+
+        `kind` is an optimiser's class, or a partial one. An `lr` or `weight_decay` of its own replaces the schedule's.
+        """
+        own = getattr(kind, "keywords", {})
+        rate = own.get("lr", self.learning_rate)
+        decay = own.get("weight_decay", self.weight_decay)
+        members: dict[tuple[float, bool], list[torch.nn.Parameter]] = {}
         for parameter, scale in parameters:
-            groups.setdefault((scale, parameter.ndim > 1), []).append(parameter)
-        options: list[dict[str, Any]] = [
-            {"params": members, "lr": self.learning_rate * scale, "weight_decay": self.weight_decay * decays}
-            for (scale, decays), members in groups.items()
+            members.setdefault((scale, parameter.ndim > 1), []).append(parameter)
+        groups = [
+            {"params": group, "lr": rate * scale, "weight_decay": decay * is_matrix}
+            for (scale, is_matrix), group in members.items()
         ]
-        if self.optimizer == "sgd":
-            sgd = torch.optim.SGD(options, momentum=0.9, fused=True)
-            # Fused SGD leaves its buffers unfilled if a GradScaler skips the first step. Zeros give the same steps.
-            for parameter in chain.from_iterable(groups.values()):
-                sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-            return sgd
-        return (torch.optim.AdamW if self.optimizer == "adamw" else torch.optim.Adam)(options, fused=True)
+        if getattr(kind, "func", kind) is preset_optimizer:
+            return preset_optimizer(groups, own.get("name", self.optimizer))
+        try:
+            return kind(groups)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"--optimizer can't be built: {error}") from None
 
 
 class EncoderSchedule(Schedule):

@@ -5,17 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from torch.nn import functional as F
+from torch import nn
 
 from monai_temporal.data.batches import Batch
+from monai_temporal.engines.parts import Augmentation
 from monai_temporal.engines.schedule import Schedule
 from monai_temporal.engines.trainer import Losses, StageTrainer
+from monai_temporal.losses.labelled import Loss, labelled_loss
 from monai_temporal.networks.text_guided import TextGuidedClassifier
-from monai_temporal.transforms.augment import RandAugmentBatch
 
 
 class TextTrainer(StageTrainer):
-    """Trains on batches of uint8 `inputs` (B, 1, S, S), their `labels`, and whether each is to be `augmented`."""
+    """Trains a :class:`TextGuidedClassifier`.
+
+    Args:
+        network: its encoder is frozen.
+        batches: give uint8 `inputs` (B, 1, S, S), their `labels` (B,), and whether each is to be `augmented` (B,).
+        schedule: how it is optimised.
+        augment: changes the films.
+        loss: of logits (B, classes) and labels (B,). By default the cross-entropy.
+        options: for :class:`StageTrainer`.
+    """
 
     def __init__(
         self,
@@ -23,12 +33,15 @@ class TextTrainer(StageTrainer):
         batches: Iterable[Batch],
         schedule: Schedule,
         *,
-        augment: RandAugmentBatch,
+        augment: Augmentation,
+        loss: Loss | None = None,
         **options: Any,
     ) -> None:
         super().__init__(network, batches, schedule, randomizables=[augment], **options)
         self.augment = augment
+        self.loss = self.on_device(loss or nn.CrossEntropyLoss(reduction="none"))
 
     def losses(self, batch: Batch) -> Losses:
-        logits = self.forward(self.augment.some(batch["inputs"] / 255, batch["augmented"]), batch["labels"])
-        return {"loss": F.cross_entropy(logits.float(), batch["labels"])}
+        films = self.augment.some(batch["inputs"] / 255, batch["augmented"])
+        logits = self.forward(films, batch["labels"]).float()
+        return {"loss": labelled_loss(self.loss, logits, batch["labels"]) / len(logits)}

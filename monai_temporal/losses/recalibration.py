@@ -9,8 +9,8 @@ from torch import nn
 
 from monai_temporal.losses.coral import CoralLoss
 from monai_temporal.losses.divergences import BhattacharyyaLoss, KLAlignmentLoss
+from monai_temporal.losses.labelled import Loss, labelled_loss
 from monai_temporal.losses.mmd import ConditionalMMDLoss, KernelMMDLoss, MMDLoss
-from monai_temporal.losses.prediction import PredictionLoss
 
 Alignment = Literal["none", "mmd", "kernel_mmd", "conditional_mmd", "coral", "kl", "bhattacharyya"]
 _UNLABELLED = {
@@ -25,7 +25,15 @@ _UNLABELLED = {
 class BankAlignment(nn.Module):
     """The distance from a batch of embeddings (B, C) to a frozen `bank` (M, C) of series' embeddings.
 
-    `labels` (M,) are the bank's classes, or -1. Only ``conditional_mmd`` reads them.
+    Args:
+        kind: the distance.
+        bank: (M, C).
+        labels: (M,), the bank's classes, or -1. Only ``conditional_mmd`` reads them.
+        classes: how many there are.
+
+    Example:
+        >>> BankAlignment("mmd", torch.zeros(4, 2), torch.zeros(4), classes=2)(torch.ones(3, 2), torch.zeros(3))
+        tensor(2.)
     """
 
     bank: torch.Tensor
@@ -50,18 +58,28 @@ class BankAlignment(nn.Module):
 
 
 class RecalibrationLoss(nn.Module):
-    """``prediction + weight * alignment + distillation * cross-entropy with a teacher``, over an ensemble's members."""
+    """``prediction + weight * alignment + distillation * cross-entropy with a teacher``, over an ensemble's members.
+
+    Args:
+        prediction: the loss of logits (N, classes) and labels (N,), such as a :class:`PredictionLoss`.
+        alignment: the distance from the embeddings to the series'. None leaves it out.
+        weight: of the alignment.
+        distillation: the weight of the teacher's probabilities.
+    """
 
     def __init__(
         self,
-        prediction: PredictionLoss,
+        prediction: Loss,
         alignment: BankAlignment | None = None,
         *,
         weight: float = 0.5,
         distillation: float = 0.0,
     ) -> None:
         super().__init__()
-        self.prediction, self.alignment, self.weight, self.distillation = prediction, alignment, weight, distillation
+        self.prediction = prediction
+        self.alignment = alignment
+        self.weight = weight
+        self.distillation = distillation
 
     def forward(
         self,
@@ -83,15 +101,15 @@ class RecalibrationLoss(nn.Module):
             teacher: (members, B, the teacher's classes) probabilities, all zero where there are none.
             trains: (members, B), False where a member holds the sample out.
         """
-        known, count = trains & (labels >= 0), trains.sum().clamp(min=1)
-        errors = self.prediction(logits.flatten(0, 1), labels.clamp(min=0).repeat(len(logits)))
-        parts = {"prediction": (errors * known.flatten()).sum() / count}
+        visible = torch.where(trains, labels, -1)
+        count = trains.sum().clamp(min=1)
+        parts = {"prediction": labelled_loss(self.prediction, logits.flatten(0, 1), visible.flatten()) / count}
         total = parts["prediction"]
         if self.distillation:
             parts["distillation"] = -((teacher * taught.float().log_softmax(dim=2)).sum(dim=2) * trains).sum() / count
             total = total + self.distillation * parts["distillation"]
         if self.alignment is not None:
-            members = zip(embeddings, torch.where(known, labels, -1), strict=True)
+            members = zip(embeddings, visible, strict=True)
             parts["alignment"] = torch.stack([self.alignment(*member) for member in members]).mean()
             total = total + self.weight * parts["alignment"]
         return parts | {"loss": total}

@@ -14,7 +14,7 @@ from typing import TypedDict
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
-from monai_temporal.metrics.scores import Predictions, Scores, calibration_gaps, scores
+from monai_temporal.metrics.scores import Predictions, Scorer, Scores, calibration_gaps, scores
 
 RESAMPLES = 1000
 ENOUGH = 10
@@ -31,23 +31,42 @@ class Estimate(TypedDict):
     high: float | None
 
 
-def estimate(predictions: Predictions) -> dict[str, Estimate]:
-    """Every metric with its interval."""
-    return mean_estimate([predictions])
+def estimate(predictions: Predictions, scorer: Scorer = scores) -> dict[str, Estimate]:
+    """Every metric with its interval.
+
+    Args:
+        predictions: on patients whom the model did not train on.
+        scorer: gives the metrics. Each lies between 0 and 1, unless it is a kappa or the `mae`.
+
+    Example:
+        >>> labels = np.arange(100) % 2
+        >>> found = estimate(Predictions(labels, np.eye(2)[labels], labels, patients=np.arange(100)))
+        >>> round(found["sensitivity"]["low"], 2)
+        0.93
+    """
+    return mean_estimate([predictions], scorer=scorer)
 
 
-def mean_estimate(repeats: Sequence[Predictions], baselines: Sequence[Predictions] = ()) -> dict[str, Estimate]:
-    """Each metric's mean over repeats on the same rows, less that of `baselines` on the same resamples if given."""
+def mean_estimate(
+    repeats: Sequence[Predictions], baselines: Sequence[Predictions] = (), scorer: Scorer = scores
+) -> dict[str, Estimate]:
+    """Each metric's mean over repeats, or its paired difference from another model's.
+
+    Args:
+        repeats: one model's predictions on the same rows, such as those from several seeds.
+        baselines: another model's, whose mean is subtracted on the same resamples.
+        scorer: as for :func:`estimate`.
+    """
     first = repeats[0]
     for other in (*repeats, *baselines):
         if not np.array_equal(other.patients, first.patients):
             raise ValueError("expected every set of predictions to have the same rows in the same order")
-    values = _statistics(repeats, baselines, np.ones((1, len(first.labels))))
+    values = _statistics(scorer, repeats, baselines, np.ones((1, len(first.labels))))
     del values[_NOISE]
     found = {name: without_interval(value.item()) for name, value in values.items()}
     if not has_enough_patients(first):
         return found
-    blocks = [_statistics(repeats, baselines, weights) for weights in _resamples(first)]
+    blocks = [_statistics(scorer, repeats, baselines, weights) for weights in _resamples(first)]
     draws = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     for name, figure in found.items():
         groups = _groups(name, first)
@@ -57,10 +76,12 @@ def mean_estimate(repeats: Sequence[Predictions], baselines: Sequence[Prediction
             continue
         if baselines:
             margin = _paired_margin(name, draws[name], min(patients), variance_factor(first))
-            low, high = value - margin, value + margin
+            low = value - margin
+            high = value + margin
         elif name == "calibration_error":
             margin = np.quantile(draws[_NOISE], 1 - 2 * _TAIL)
-            low, high = max(value - margin, 0.0), min(value + margin, 1.0)
+            low = max(value - margin, 0.0)
+            high = min(value + margin, 1.0)
         else:
             low, high = _bounded_interval(name, value, draws[name], first)
         found[name] = Estimate(value=value, low=float(low), high=float(high))
@@ -99,7 +120,7 @@ def _resamples(predictions: Predictions) -> Iterator[np.ndarray]:
         yield rng.gamma(1 / factor, factor, size=(min(block, RESAMPLES - done), len(names)))[:, owner]
 
 
-def _statistics(repeats: Sequence[Predictions], baselines: Sequence[Predictions], weights: np.ndarray) -> Scores:
+def _statistics(scorer: Scorer, repeats: Sequence[Predictions], baselines: Sequence[Predictions], weights: np.ndarray) -> Scores:
     """Each metric's mean or paired difference (R,), and how far the weights move the calibration's gaps.
 
     Noise alone raises the calibration error, so its own resamples would miss the truth. But by the triangle
@@ -107,11 +128,11 @@ def _statistics(repeats: Sequence[Predictions], baselines: Sequence[Predictions]
     """
     totals: Scores = defaultdict(lambda: np.zeros(len(weights)))
     for predictions in repeats:
-        for name, values in scores(predictions, weights).items():
+        for name, values in scorer(predictions, weights).items():
             totals[name] += values / len(repeats)
         moves = calibration_gaps(predictions, weights) - calibration_gaps(predictions, np.ones_like(weights[:1]))
         totals[_NOISE] += np.abs(moves).sum(axis=1) / len(repeats)
-    subtracted = _statistics(baselines, (), weights) if baselines else {}
+    subtracted = _statistics(scorer, baselines, (), weights) if baselines else {}
     return {name: total - subtracted.get(name, 0) for name, total in totals.items()}
 
 
@@ -123,7 +144,7 @@ def _groups(name: str, predictions: Predictions) -> list[np.ndarray]:
             return classes[:1]
         case ["sensitivity" | "f1"]:
             return classes[1:]
-        case ["auc", lower, upper]:
+        case ["auc", lower, upper] if lower.isdecimal():
             return [classes[int(lower)], classes[int(upper)]]
         case ["precision", "grade", grade]:
             return [predictions.decisions == int(grade)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,12 @@ _THRESHOLD_P = 0.01
 
 @dataclass(frozen=True)
 class Calibration:
-    """Probabilities are ``softmax(scale * logits + bias)``. The ordinal loss needs the term for each class."""
+    """Probabilities are ``softmax(scale * logits + bias)``. The ordinal loss needs the term for each class.
+
+    Example:
+        >>> Calibration(scale=1.0, bias=(0.0, 0.0), threshold=0.3).decide(np.array([[0.6, 0.4], [0.8, 0.2]]))
+        array([1, 0])
+    """
 
     scale: float
     bias: tuple[float, ...]
@@ -69,7 +74,7 @@ class Calibration:
         probabilities = scaling.probabilities(logits)
         floors = tuple(_conformal_floor(probabilities[labels == label, label]) for label in range(classes))
         threshold = _threshold(labels, probabilities[:, 1]) if classes == 2 else None
-        return replace(scaling, threshold=threshold, set_floor=floors, rows=len(labels))
+        return cls(scaling.scale, scaling.bias, threshold, floors, rows=len(labels))
 
     def logits(self, logits: np.ndarray) -> np.ndarray:
         return self.scale * logits.astype(float) + self.bias
@@ -107,6 +112,15 @@ class Calibration:
             return cls(**fields)
         except (ValueError, TypeError, KeyError):
             raise InputError(f"{Path(path)}: damaged, or not a calibration file") from None
+
+
+class UnorderedCalibration(Calibration):
+    """For classes with no order, where a median means nothing: it predicts the likeliest."""
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        if self.threshold is None:
+            return probabilities.argmax(axis=1)
+        return super().decide(probabilities)
 
 
 def fit_scaling(logits: np.ndarray, targets: np.ndarray) -> tuple[Calibration, float]:

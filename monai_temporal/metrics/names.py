@@ -23,6 +23,11 @@ METRIC_NAMES = {
 }
 
 
+def metric_name(metric: str) -> str:
+    """A metric's key in words."""
+    return METRIC_NAMES.get(metric, metric.replace("_", " "))
+
+
 def with_interval(figure: Estimate | None, *, signed: bool = False) -> str:
     """A figure and its 95% interval.
 

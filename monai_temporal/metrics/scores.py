@@ -6,7 +6,7 @@ weighting at a time, which is a thousand times too slow for intervals on every f
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,8 @@ Scores = dict[str, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
+    """A model's answers for N rows, beside the truth."""
+
     labels: np.ndarray
     """(N,) whole numbers."""
     probabilities: np.ndarray
@@ -29,6 +31,7 @@ class Predictions:
     """(N,) under cross-validation, the fold whose model predicted each row. None means that one model did."""
 
     def only(self, rows: np.ndarray) -> Predictions:
+        """Those of some `rows`, given as a mask or as positions."""
         folds = None if self.folds is None else self.folds[rows]
         return Predictions(
             self.labels[rows], self.probabilities[rows], self.decisions[rows], self.patients[rows], folds
@@ -56,11 +59,26 @@ class Predictions:
         )
 
 
+Scorer = Callable[[Predictions, np.ndarray], Scores]
+"""Gives each metric (R,) of predictions under weights (R, N). An undefined metric is NaN."""
+
+
 def scores(predictions: Predictions, weights: np.ndarray | None = None) -> Scores:
-    """Each metric (R,) under `weights` (R, N); by default all rows count once. An undefined metric is NaN."""
-    weights = np.ones((1, len(predictions.labels))) if weights is None else weights
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return (_binary if predictions.probabilities.shape[1] == 2 else _graded)(predictions, weights)
+    """The metrics of a yes or no, of five grades, or else of classes with no order.
+
+    Args:
+        predictions: of N rows.
+        weights: (R, N), which gives R values of each metric. By default all rows count once.
+
+    Example:
+        >>> risks = np.array([[0.8, 0.2], [0.4, 0.6], [0.3, 0.7]])
+        >>> scores(Predictions(np.array([0, 0, 1]), risks, np.array([0, 1, 1]), np.arange(3)))["specificity"]
+        array([0.5])
+    """
+    if weights is None:
+        weights = np.ones((1, len(predictions.labels)))
+    scorers = {2: binary_scores, 5: graded_scores}
+    return scorers.get(predictions.probabilities.shape[1], class_scores)(predictions, weights)
 
 
 def auc(positive: np.ndarray, score: np.ndarray, weights: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
@@ -92,8 +110,11 @@ def auc(positive: np.ndarray, score: np.ndarray, weights: np.ndarray, folds: np.
 
 def mean_auc(labels: np.ndarray, probabilities: np.ndarray) -> float:
     """The mean one-against-all AUC over the classes in `labels`. With two classes, that is the AUC."""
-    once, present = np.ones((1, len(labels))), np.unique(labels)
-    return float(np.mean([auc(labels == k, probabilities[:, k], once) for k in present])) if len(present) > 1 else 0.5
+    present = np.unique(labels)
+    if len(present) < 2:
+        return 0.5
+    once = np.ones((1, len(labels)))
+    return float(np.mean([auc(labels == label, probabilities[:, label], once) for label in present]))
 
 
 def confusion(predictions: Predictions, weights: np.ndarray) -> np.ndarray:
@@ -116,55 +137,93 @@ def calibration_gaps(predictions: Predictions, weights: np.ndarray, bins: int = 
     return weights @ gaps / weights.sum(axis=1, keepdims=True)
 
 
-def _binary(predictions: Predictions, weights: np.ndarray) -> Scores:
-    (tn, fp), (fn, tp) = confusion(predictions, weights).transpose(1, 2, 0)
-    risk, positive = predictions.probabilities[:, 1], predictions.labels == 1
+@np.errstate(invalid="ignore", divide="ignore")
+def binary_scores(predictions: Predictions, weights: np.ndarray) -> Scores:
+    """The metrics (R,) of a yes or no under `weights` (R, N)."""
+    counts = confusion(predictions, weights)
+    true_negatives = counts[:, 0, 0]
+    false_positives = counts[:, 0, 1]
+    false_negatives = counts[:, 1, 0]
+    true_positives = counts[:, 1, 1]
     return {
-        "auc": auc(positive, risk, weights, predictions.folds),
-        "sensitivity": tp / (tp + fn),
-        "specificity": tn / (tn + fp),
-        "f1": 2 * tp / (2 * tp + fp + fn),
-        "accuracy": (tp + tn) / weights.sum(axis=1),
+        "auc": auc(predictions.labels == 1, predictions.probabilities[:, 1], weights, predictions.folds),
+        "sensitivity": true_positives / (true_positives + false_negatives),
+        "specificity": true_negatives / (true_negatives + false_positives),
+        "f1": 2 * true_positives / (2 * true_positives + false_positives + false_negatives),
+        "accuracy": (true_positives + true_negatives) / weights.sum(axis=1),
         "calibration_error": np.abs(calibration_gaps(predictions, weights)).sum(axis=1),
     }
 
 
-def _graded(predictions: Predictions, weights: np.ndarray) -> Scores:
-    labels, p = predictions.labels, predictions.probabilities
-    grades = np.arange(p.shape[1])
-    joint = confusion(predictions, weights) / weights.sum(axis=1)[:, None, None]
-    true, called, right = joint.sum(axis=2), joint.sum(axis=1), joint.diagonal(axis1=1, axis2=2)
-    chance, distance = true[:, :, None] * called[:, None], np.abs(grades[:, None] - grades)
-    each = {
+@np.errstate(invalid="ignore", divide="ignore")
+def class_scores(predictions: Predictions, weights: np.ndarray) -> Scores:
+    """The metrics (R,) of any number of classes with no order, under `weights` (R, N)."""
+    joint = _shares(predictions, weights)
+    each = _against_the_rest(joint)
+    accuracy = joint.diagonal(axis1=1, axis2=2).sum(axis=1)
+    aucs = [
+        auc(predictions.labels == label, predictions.probabilities[:, label], weights, predictions.folds)
+        for label in range(joint.shape[1])
+    ]
+    return {
+        "accuracy": accuracy,
+        "micro_f1": accuracy,  # the two are equal when each row has one label
+        "balanced_accuracy": _mean(each["recall"]),
+        "auc": _mean(np.stack(aucs, axis=1)),
+        "kappa": _kappa(joint, 1 - np.eye(joint.shape[1])),
+        "macro_precision": _mean(each["precision"]),
+        "macro_f1": _mean(each["f1"]),
+        "calibration_error": np.abs(calibration_gaps(predictions, weights)).sum(axis=1),
+    }
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def graded_scores(predictions: Predictions, weights: np.ndarray) -> Scores:
+    """The metrics (R,) of Kellgren-Lawrence grades under `weights` (R, N): those of classes, and those of order."""
+    joint = _shares(predictions, weights)
+    grades = np.arange(joint.shape[1])
+    distance = np.abs(grades[:, None] - grades)
+    found = class_scores(predictions, weights)
+    found["quadratic_kappa"] = _kappa(joint, distance**2)
+    found["mae"] = (joint * distance).sum(axis=(1, 2))
+    found["auc_1_2"] = _auc_between(predictions, weights, 1, 2)
+    found["auc_2_3"] = _auc_between(predictions, weights, 2, 3)
+    for name, values in _against_the_rest(joint).items():
+        for grade in grades:
+            found[f"{name}_grade_{grade}"] = values[:, grade]
+    return found
+
+
+def _shares(predictions: Predictions, weights: np.ndarray) -> np.ndarray:
+    """The share of the rows (R, label, decision)."""
+    return confusion(predictions, weights) / weights.sum(axis=1)[:, None, None]
+
+
+def _against_the_rest(joint: np.ndarray) -> Scores:
+    """Each class's figures (R, classes), from the shares (R, label, decision)."""
+    true = joint.sum(axis=2)
+    called = joint.sum(axis=1)
+    right = joint.diagonal(axis1=1, axis2=2)
+    return {
         "accuracy": 1 - true - called + 2 * right,
         "precision": np.where(true + called > 0, np.nan_to_num(right / called), np.nan),
         "recall": right / true,
         "f1": 2 * right / (true + called),
     }
 
-    against_the_rest = [auc(labels == grade, p[:, grade], weights, predictions.folds) for grade in grades]
 
-    def kappa(cost: np.ndarray) -> np.ndarray:
-        return 1 - (joint * cost).sum(axis=(1, 2)) / (chance * cost).sum(axis=(1, 2))
+def _kappa(joint: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """Cohen's kappa, with the `cost` (label, decision) of each kind of disagreement."""
+    by_chance = joint.sum(axis=2)[:, :, None] * joint.sum(axis=1)[:, None]
+    return 1 - (joint * cost).sum(axis=(1, 2)) / (by_chance * cost).sum(axis=(1, 2))
 
-    def between(low: int, high: int) -> np.ndarray:
-        share = p[:, high] / np.maximum(p[:, low] + p[:, high], 1e-300)
-        return auc(labels == high, share, weights * np.isin(labels, (low, high)), predictions.folds)
 
-    return {
-        "accuracy": right.sum(axis=1),
-        "micro_f1": right.sum(axis=1),  # equal to accuracy when each row has one label
-        "balanced_accuracy": _mean(each["recall"]),
-        "auc": _mean(np.stack(against_the_rest, axis=1)),
-        "kappa": kappa(distance > 0),
-        "quadratic_kappa": kappa(distance**2),
-        "mae": (joint * distance).sum(axis=(1, 2)),
-        "auc_1_2": between(1, 2),
-        "auc_2_3": between(2, 3),
-        "macro_precision": _mean(each["precision"]),
-        "macro_f1": _mean(each["f1"]),
-        "calibration_error": np.abs(calibration_gaps(predictions, weights)).sum(axis=1),
-    } | {f"{name}_grade_{grade}": values[:, grade] for name, values in each.items() for grade in grades}
+def _auc_between(predictions: Predictions, weights: np.ndarray, lower: int, upper: int) -> np.ndarray:
+    """How well two grades are told apart, among the rows that have either."""
+    probabilities = predictions.probabilities
+    share = probabilities[:, upper] / np.maximum(probabilities[:, lower] + probabilities[:, upper], 1e-300)
+    either = np.isin(predictions.labels, (lower, upper))
+    return auc(predictions.labels == upper, share, weights * either, predictions.folds)
 
 
 def _mean(values: np.ndarray) -> np.ndarray:

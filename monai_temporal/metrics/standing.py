@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from monai_temporal.metrics.bootstrap import Estimate, estimate
-from monai_temporal.metrics.names import METRIC_NAMES, with_interval
-from monai_temporal.metrics.scores import Predictions
+from monai_temporal.metrics.bootstrap import Estimate
+from monai_temporal.metrics.names import metric_name, with_interval
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import StrPath, read_json, write_json
-
-CHANCE = {"auc": 0.5, "quadratic_kappa": 0.0}
-"""What a model that guesses scores on each metric by which models are compared."""
 
 
 @dataclass(frozen=True)
@@ -21,11 +17,12 @@ class Standing:
 
     Args:
         calibrated: whether its probabilities were calibrated on patients whom it did not train on.
-        metric: ``auc`` or ``quadratic_kappa``. Empty for a model that was never measured.
+        metric: such as ``auc`` or ``quadratic_kappa``. Empty for a model that was never measured.
         figure: that metric on held-out patients, with its 95% interval if there were enough of them for one.
         patients: how many were scored.
         cohort: who they were, such as ``its own cohort's test split``.
         class_patients: how many of them are in each class. Empty where that is unknown.
+        chance: what a model that guesses scores on the metric.
 
     Example:
         >>> figure = {"value": 0.52, "low": 0.41, "high": 0.63}
@@ -39,22 +36,13 @@ class Standing:
     patients: int = 0
     cohort: str = ""
     class_patients: Sequence[int] = ()
-
-    @classmethod
-    def measured(cls, predictions: Predictions, cohort: str, *, calibrated: bool) -> Standing:
-        """The standing that held-out `predictions` on the patients of `cohort` give."""
-        classes = predictions.probabilities.shape[1]
-        metric = "auc" if classes == 2 else "quadratic_kappa"
-        figure = estimate(predictions)[metric]
-        if figure["value"] is None:
-            return cls(calibrated)
-        return cls(calibrated, metric, figure, len(set(predictions.patients)), cohort, predictions.class_patients())
+    chance: float = 0.5
 
     @property
     def beats_chance(self) -> bool:
         """Whether the whole interval lies above chance."""
         low = self.figure and self.figure["low"]
-        return isinstance(low, float) and low > CHANCE[self.metric]
+        return isinstance(low, float) and low > self.chance
 
     @property
     def note(self) -> str:
@@ -85,7 +73,7 @@ class Standing:
             raise InputError(f"{path}: damaged, or not a model's standing") from None
 
     def _measurement(self) -> str:
-        return f"{METRIC_NAMES[self.metric]} {with_interval(self.figure)} on {self.patients} patients of {self.cohort}"
+        return f"{metric_name(self.metric)} {with_interval(self.figure)} on {self.patients} patients of {self.cohort}"
 
     def _note(self, subject: str) -> str:
         doubts = []

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import csv
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from monai_temporal.data.readers.own_output import is_own_output
 from monai_temporal.data.tables.writing import escape
+from monai_temporal.prediction.journal import Journal
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import StrPath, atomic_path
-from monai_temporal.workflows.run_folder import keep_earlier
+from monai_temporal.utils.output_folder import keep_earlier, locked
+from monai_temporal.utils.settings import Location, Settings
 
 logger = logging.getLogger(__name__)
 TABLE = "predictions.csv"
@@ -23,32 +27,51 @@ _FOLDERS = tuple(dict.fromkeys(LINKS.values()))
 _RESULTS = (TABLE, "attention.csv", *_FOLDERS)
 
 
-def prediction_folder(output_dir: StrPath | None, source: StrPath | None, images: Iterable[str]) -> Path:
-    """The folder that ``--output_dir`` names, unless writing there would move a training's results or an input."""
-    if output_dir is None:
-        raise InputError("--output_dir is required")
-    folder = Path(output_dir).expanduser()
+class _Destination(Settings):
+    output_dir: Location
+
+
+def prediction_folder(output_dir: StrPath | None, source: Any, images: Iterable[str]) -> Path:
+    """The folder that ``--output_dir`` names, unless writing there would move a training's results or an input.
+
+    Args:
+        output_dir: as the user gave it.
+        source: what ``--dataset_dir`` names.
+        images: the films to predict.
+    """
+    folder = _Destination.parse({"output_dir": output_dir}).output_dir
     if (folder / "run.json").exists():
         raise InputError(f"{folder} holds a training run's results. Choose another --output_dir.")
-    if source is not None and Path(source).expanduser().resolve() == (folder / TABLE).resolve():
+    if isinstance(source, StrPath) and Path(source).expanduser().resolve() == (folder / TABLE).resolve():
         raise InputError(f"--output_dir {folder} would overwrite the table that --dataset_dir names")
     moved = [(folder / name).resolve() for name in _FOLDERS if (folder / name).is_dir()]
-    for image in images if moved else ():
-        if (held := next(filter(Path(image).resolve().is_relative_to, moved), None)) and not is_own_output(image):
+    if not moved:
+        return folder
+    for image in images:
+        held = next(filter(Path(image).resolve().is_relative_to, moved), None)
+        if held and not is_own_output(image):
             raise InputError(f"{held} holds films to predict, and results go there. Choose another --output_dir.")
     return folder
 
 
-def archive_results(folder: Path, *, resumed: bool) -> None:
-    """Move earlier results under ``earlier``, where the table links to its own pictures.
+@contextmanager
+def journalled(folder: Path, identity: Any) -> Iterator[Journal]:
+    """Hold a prediction's `folder`, and give the journal of its finished work, which goes once the block has ended.
 
-    Args:
-        resumed: a prediction was interrupted here. Pictures that have no table are then its own, and stay.
+    Earlier results move under ``earlier``, where their table links to its own pictures. Pictures that have no table
+    are an interrupted prediction's, and stay.
     """
-    if resumed and not (folder / TABLE).exists():
-        (folder / "attention.csv").unlink(missing_ok=True)
-    elif (shelf := keep_earlier(folder, _RESULTS)) and (shelf / TABLE).is_file():
-        _link_within(shelf)
+    with locked(folder):
+        journal = Journal(folder, identity)
+        if journal.resumed and not (folder / TABLE).exists():
+            (folder / "attention.csv").unlink(missing_ok=True)
+        else:
+            shelf = keep_earlier(folder, _RESULTS)
+            if shelf and (shelf / TABLE).is_file():
+                _link_within(shelf)
+        journal.start()
+        yield journal
+        journal.finish()
 
 
 def remove_unlinked_pictures(folder: Path, table: pd.DataFrame) -> None:

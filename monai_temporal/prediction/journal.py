@@ -9,24 +9,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
-from monai_temporal import __version__
 from monai_temporal.utils.files import StrPath, digest, file_digest
+from monai_temporal.utils.version import VERSION
 
 logger = logging.getLogger(__name__)
 
 
 class Journal:
-    """``unfinished.jsonl`` in `folder`, which gets a line for each finished piece of work.
+    """``unfinished.jsonl`` in an output folder, which gets a line for each finished piece of work.
 
     Args:
+        folder: the output folder.
         identity: plain values that hold the model and the options. Work that was done with others is not found.
     """
 
     def __init__(self, folder: Path, identity: Any) -> None:
         self.path = folder / "unfinished.jsonl"
-        self.identity = digest(__version__, identity)
+        self.identity = digest(VERSION, identity)
         self.resumed = self.path.exists()
         self._entries: dict[str, Any] = {}
         if self.resumed:
@@ -58,19 +57,6 @@ class Journal:
 
     def finish(self) -> None:
         self.path.unlink()
-
-
-def configuration(part: object) -> list[Any]:
-    """The type and plain attributes of an inferer, or of each layer of a network, which its weights file lacks."""
-    layers = list(part.modules()) if isinstance(part, nn.Module) else [part]
-    plain = bool | int | float | str | tuple | list
-    found: list[Any] = [
-        [type(layer).__name__, {name: repr(value) for name, value in vars(layer).items() if isinstance(value, plain)}]
-        for layer in layers
-    ]
-    if isinstance(part, nn.Module):
-        found += [buffer.double().sum().item() for buffer in part.buffers()]
-    return found
 
 
 def _content(path: StrPath) -> str:

@@ -1,111 +1,109 @@
-"""A trained model as a complete, movable MONAI bundle that holds no patient's id or picture."""
+"""A trained model as a complete MONAI bundle, with its standing and its card."""
 
 from __future__ import annotations
 
-import shutil
+import copy
 from pathlib import Path
 from typing import Any
 
-from monai_temporal import __version__
-from monai_temporal.metrics.calibration import Calibration
+from monai_temporal.bundle.reader import HISTORY
+from monai_temporal.bundle.writer import BundleWriter
+from monai_temporal.cohort.copies import fingerprints_of
 from monai_temporal.metrics.standing import Standing
 from monai_temporal.networks.zone_features import ZoneFeatures
-from monai_temporal.utils.files import read_json, write_json, write_text
-from monai_temporal.utils.weights import save_weights
-from monai_temporal.workflows.bundle_standing import HISTORY_STANDING, STANDING
-from monai_temporal.workflows.cross_validation import FoldModel
-from monai_temporal.workflows.encoders import backbone, zone_settings
-from monai_temporal.workflows.evaluation import run_settings, versions
-from monai_temporal.workflows.flow import cohort_notes
-from monai_temporal.workflows.history import FittedHistory
-from monai_temporal.workflows.options import FORMAT_VERSION
-from monai_temporal.workflows.pages import render
-from monai_temporal.workflows.run import Run
-from monai_temporal.workflows.seen_films import fingerprints_of, record_seen, source_bundles
+from monai_temporal.reporting.figures import versions
+from monai_temporal.reporting.pages import render
+from monai_temporal.reporting.training_figures import run_notes, run_settings
+from monai_temporal.training.experiment import FinalModel
+from monai_temporal.training.history import FittedHistory
+from monai_temporal.training.run import Run
+from monai_temporal.training.sources import source_bundles
+from monai_temporal.utils.registry import dotted_name
+from monai_temporal.utils.version import VERSION
 
 
-def export_bundle(
-    run: Run,
-    model: FoldModel,
-    calibration: Calibration,
-    history: FittedHistory | None,
-    metrics: dict[str, Any] | None,
-    folder: Path,
-) -> None:
-    """Write the bundle that the run was started from to `folder`, with this model in it."""
-    source, models = run.options.bundle_root, folder / "models"
-    (folder / "configs").mkdir(parents=True)
-    for path in (*source.glob("LICENSE"), *filter(Path.is_file, (source / "configs").iterdir())):
-        shutil.copyfile(path, folder / path.relative_to(source))
-    save_weights(model.fitted.network(), models / "model.pt", half=run.options.half_weights)
-    calibration.save(models / "calibration.json")
-    standing = Standing(**metrics["standing"]) if metrics else Standing(calibrated=calibration.rows > 0)
-    standing.save(models / STANDING)
-    learnt_from = run.rows_of(run.plan.final.train.union(*run.plan.final.validation))
-    record_seen(models, fingerprints_of(learnt_from), source_bundles(run.method))
-    for name, path in run.cache.prepare.weights.items():
-        shutil.copyfile(path, models / name)
-    config = read_json(folder / "configs" / "inference.json")
-    config["network_def"] = model.fitted.definition
-    config["preprocessing"] |= {"size": run.cache.prepare.size, "models": "@models", **run.cache.prepare.settings}
-    config["finishing"] |= model.fitted.finish.settings
-    config["history"] = history and _export_history(run, history, models)
-    if history:
-        measured = metrics and metrics["history"]
-        (Standing(**measured["standing"]) if measured else Standing(calibrated=True)).save(models / HISTORY_STANDING)
-    write_json(folder / "configs" / "inference.json", config)
-    metadata = _metadata(run, read_json(folder / "configs" / "metadata.json"), metrics)
-    write_json(folder / "configs" / "metadata.json", metadata)
-    write_json(folder / "docs" / "settings.json", run_settings(run))
-    write_text(folder / "docs" / "README.md", _card(run, model, calibration, bool(history), metadata, metrics))
+def export_bundle(run: Run, final: FinalModel, figures: dict[str, Any] | None, folder: Path) -> None:
+    """Write the bundle that the run was started from to `folder`, with the `final` model in it.
+
+    `figures` is the content of ``metrics.json``, or None where nobody was scored.
+    """
+    writer = BundleWriter(run.bundle, folder, trained=False)
+    fitted = final.model.fitted
+    prepare = run.films.cache.prepare
+    writer.weights(fitted.network(), half=run.options.half_weights)
+    writer.calibration(final.calibration, _standing(figures, final.calibration.is_calibrated))
+    writer.seen(fingerprints_of(run.rows_of(run.plan.final.taught_by)), source_bundles(run.method))
+    for name, path in prepare.weights.items():
+        writer.weights_file(path, name)
+    config = copy.deepcopy(run.bundle.inference)
+    config["network_def"] = fitted.definition
+    config["preprocessing"] |= {"size": prepare.size, "models": "@models", **prepare.settings}
+    config["finishing"] |= fitted.finish.settings
+    config["model"]["task"] = dotted_name(type(run.task))
+    config["history"] = None
+    if final.history:
+        config["history"] = _export_history(run, final.history, figures and figures["history"], writer)
+    writer.inference(config)
+    metadata = _metadata(run, figures)
+    writer.metadata(metadata)
+    writer.record("settings.json", run_settings(run))
+    writer.card(_card(run, final, metadata, figures))
 
 
-def _export_history(run: Run, history: FittedHistory, models: Path) -> dict[str, Any]:
-    settings = run.method.temporal
-    encoder = backbone(run, zone_settings(settings.encoder, settings.zone_size))
-    zones = {"architecture": encoder.spec["architecture"], "size": settings.zone_size}
+def _standing(figures: dict[str, Any] | None, calibrated: bool) -> Standing:
+    return Standing(**figures["standing"]) if figures else Standing(calibrated)
+
+
+def _export_history(
+    run: Run, history: FittedHistory, figures: dict[str, Any] | None, writer: BundleWriter
+) -> dict[str, Any]:
+    """Write the history model's files, and give its entry in ``inference.json``."""
+    encoder = run.zone_encoder()
+    zones = {"architecture": encoder.spec["architecture"], "size": run.method.temporal.zone_size}
     network = ZoneFeatures(**zones)
     network.encoder.load_state_dict(encoder.weights)
-    save_weights(network, models / "zone_encoder.pt", half=run.options.half_weights)
-    shutil.copyfile(history.weights, models / "history.pt")
-    history.calibration.save(models / "history_calibration.json")
-    arguments = {"model": "@model", "network": history.spec, "zones": zones, "registration": settings.registration}
-    return {"_target_": "monai_temporal.workflows.forecast.HistoryModel", **arguments}
+    writer.weights(network, "zone_encoder.pt", half=run.options.half_weights)
+    writer.weights_file(history.weights, "history.pt")
+    writer.calibration(history.calibration, _standing(figures, history.calibration.is_calibrated), HISTORY)
+    return {
+        "_target_": "monai_temporal.workflows.forecast.HistoryModel",
+        "model": "@model",
+        "network": history.spec,
+        "zones": zones,
+        "registration": run.method.temporal.registration,
+    }
 
 
-def _metadata(run: Run, template: dict[str, Any], metrics: dict[str, Any] | None) -> dict[str, Any]:
-    found, pooled = versions(run.device), metrics["pooled"] if metrics else {}
-    template["network_data_format"]["inputs"]["image"]["spatial_shape"] = [run.method.preparation.size] * 2
-    return template | {
-        "format_version": FORMAT_VERSION,
+def _metadata(run: Run, figures: dict[str, Any] | None) -> dict[str, Any]:
+    metadata = copy.deepcopy(run.bundle.metadata)
+    shapes = metadata["network_data_format"]
+    shapes["inputs"]["image"]["spatial_shape"] = [run.method.preparation.size] * 2
+    shapes["outputs"]["pred"]["num_channels"] = run.task.classes
+    shapes["outputs"]["pred"]["channel_def"] = {str(label): name for label, name in enumerate(run.task.class_names)}
+    software = versions(run.device)
+    pooled = figures["pooled"] if figures else {}
+    return metadata | {
         "target": run.options.target.lstrip("$@%"),  # MONAI would take these for an expression, a reference or a macro
-        "monai_version": found["monai"],
-        "pytorch_version": found["torch"].split("+")[0],
-        "numpy_version": found["numpy"],
-        "required_packages_version": {"monai_temporal": __version__},
+        "monai_version": software["monai"],
+        "pytorch_version": software["torch"].split("+")[0],
+        "numpy_version": software["numpy"],
+        "required_packages_version": {"monai_temporal": VERSION},
         "data_source": "See docs/README.md",
         "eval_metrics": {name: figure["value"] for name, figure in pooled.items() if "_grade_" not in name},
     }
 
 
-def _card(
-    run: Run,
-    model: FoldModel,
-    calibration: Calibration,
-    history: bool,
-    metadata: dict[str, Any],
-    metrics: dict[str, Any] | None,
-) -> str:
-    trained = run.cohort.rows.iloc[run.scored_rows(model.fold.train)]
+def _card(run: Run, final: FinalModel, metadata: dict[str, Any], figures: dict[str, Any] | None) -> str:
+    trained = run.cohort.scored_rows(final.model.fold.train)
     return render(
         "card.md",
         metadata=metadata,
-        metrics=metrics,
+        metrics=figures,
         settings=run_settings(run),
-        notes=metrics["notes"] if metrics else cohort_notes(run),
-        patients=trained["patient"].nunique(),
+        notes=figures["notes"] if figures else run_notes(run),
+        patients=len(set(run.cohort.patients(trained))),
         images=len(trained),
-        taught=model.taught,
-        history=history,
-        calibration=calibration,
+        taught=final.model.taught,
+        history=bool(final.history),
+        calibration=final.calibration,
     )

@@ -7,10 +7,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from monai_temporal.metrics.bootstrap import ENOUGH
-from monai_temporal.metrics.names import METRIC_NAMES, with_interval
+from monai_temporal.metrics.names import metric_name, with_interval
 
 _PAGES = Environment(
-    loader=PackageLoader("monai_temporal.workflows"),
+    loader=PackageLoader("monai_temporal.reporting"),
     autoescape=select_autoescape(["html"]),
     undefined=StrictUndefined,
     trim_blocks=True,
@@ -18,9 +18,10 @@ _PAGES = Environment(
     keep_trailing_newline=True,
 )
 _PAGES.filters["interval"] = with_interval
-_PAGES.globals["metric_names"] = METRIC_NAMES
+_PAGES.filters["metric_name"] = metric_name
 _PAGES.globals["enough"] = ENOUGH
 
 
 def render(template: str, **values: Any) -> str:
+    """The page that the `template` of this name makes of the `values`."""
     return _PAGES.get_template(template).render(**values)

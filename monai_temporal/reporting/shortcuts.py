@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from sklearn.impute import SimpleImputer
@@ -9,11 +11,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from monai_temporal.cohort.cohort import Cohort
+from monai_temporal.cohort.folds import Fold
 from monai_temporal.metrics.bootstrap import Estimate, estimate
 from monai_temporal.metrics.calibration import Calibration
 from monai_temporal.metrics.names import with_interval
-from monai_temporal.workflows.cross_validation import as_predictions
-from monai_temporal.workflows.run import Run
+from monai_temporal.training.cross_validation import Logits, as_predictions
 
 _TELLING = 0.65
 """Below this AUC, a shortcut that may be chance gets no note, however weak the model is."""
@@ -26,18 +29,21 @@ class Shortcut(Estimate):
     """Whether it points the other way in the scored patients than in the training patients."""
 
 
-def shortcut_baselines(run: Run) -> dict[str, Shortcut]:
-    """The AUC, on the run's own folds, of a logistic regression on each shortcut that varies in this cohort."""
-    rows = run.cohort.rows
-    times = rows.groupby("patient")["time"]
+def shortcut_baselines(cohort: Cohort, folds: Sequence[Fold], classes: int) -> dict[str, Shortcut]:
+    """The AUC, on these `folds`, of a logistic regression on each shortcut that varies in the `cohort`."""
+    times = cohort.rows.groupby("patient")["time"]
     shortcuts = {
         "number of visits": np.log(times.transform("nunique").clip(lower=1)).to_frame(),
-        "view": pd.get_dummies(rows["view"].str.upper(), dtype=float),
+        "view": pd.get_dummies(cohort.rows["view"].str.upper(), dtype=float),
         "first time value": times.transform("min").rank().to_frame(),
     }
-    scorable = run.cohort.scored_labels.notna()
-    varied = {name: table for name, table in shortcuts.items() if len(table[scorable].drop_duplicates()) > 1}
-    return {name: either_way(_held_out_auc(run, table.to_numpy())) for name, table in varied.items()}
+    scorable = cohort.scored_labels.notna()
+    found = {}
+    for name, features in shortcuts.items():
+        if folds and len(features[scorable].drop_duplicates()) > 1:
+            logits = [_held_out_logits(cohort, fold, features.to_numpy(), classes) for fold in folds]
+            found[name] = either_way(estimate(as_predictions(cohort, logits))["auc"])
+    return found
 
 
 def either_way(auc: Estimate) -> Shortcut:
@@ -50,28 +56,29 @@ def either_way(auc: Estimate) -> Shortcut:
 
 
 def shortcut_notes(shortcuts: dict[str, Shortcut], model: Estimate) -> list[str]:
-    """A note on each shortcut that tells the label beyond chance, or about as well as the model does."""
+    """A note on each shortcut that tells the label beyond chance, or about as well as the `model` does."""
     notes = []
     for name, shortcut in shortcuts.items():
         if shortcut["value"] is None or model["value"] is None:
             continue
         rivals_model = shortcut["value"] >= max(model["value"], _TELLING)
-        if rivals_model or (shortcut["low"] or 0) > 0.5:
+        beats_chance = (shortcut["low"] or 0) > 0.5
+        if rivals_model or beats_chance:
+            comparison = ", no worse than the model" if rivals_model else ""
+            meaning = "The label depends on who gets imaged, and how." if beats_chance else "That may be chance."
             notes.append(
                 f"With no image, the {name} alone tells the label with an AUC of {with_interval(shortcut)}"
-                f"{', no worse than the model' * rivals_model}. The label depends on who gets imaged, and how."
+                f"{comparison}. {meaning}"
             )
     return notes
 
 
-def _held_out_auc(run: Run, features: np.ndarray) -> Estimate:
-    parts, classes = [], run.options.classes
-    for fold in run.plan.folds:
-        train, test = run.scored_rows(fold.train), run.scored_rows(fold.test)
-        imputer = SimpleImputer(add_indicator=True, keep_empty_features=True)
-        model = make_pipeline(imputer, StandardScaler(), LogisticRegression(class_weight="balanced"))
-        model.fit(features[train], run.labels(train))
-        logits = np.full((len(test), classes), -20.0)
-        logits[:, model.classes_] = np.log(model.predict_proba(features[test]) + 1e-9)
-        parts.append((test, logits, Calibration.uncalibrated(classes)))
-    return estimate(as_predictions(run, parts))["auc"]
+def _held_out_logits(cohort: Cohort, fold: Fold, features: np.ndarray, classes: int) -> Logits:
+    train = cohort.scored_rows(fold.train)
+    test = cohort.scored_rows(fold.test)
+    imputer = SimpleImputer(add_indicator=True, keep_empty_features=True)
+    model = make_pipeline(imputer, StandardScaler(), LogisticRegression(class_weight="balanced"))
+    model.fit(features[train], cohort.labels(train))
+    logits = np.full((len(test), classes), -20.0)
+    logits[:, model.classes_] = np.log(model.predict_proba(features[test]) + 1e-9)
+    return Logits(test, logits, Calibration.uncalibrated(classes))

@@ -1,89 +1,74 @@
-"""A study as ``metrics.json`` and ``predictions.csv``."""
+"""A training's ``metrics.json`` and ``predictions.csv``, and the notes on its run."""
 
 from __future__ import annotations
 
-import platform
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
-from monai_temporal import __version__
-from monai_temporal.metrics.bootstrap import Estimate, estimate, has_enough_patients, without_interval
-from monai_temporal.metrics.calibration import COVERAGE
-from monai_temporal.metrics.names import METRIC_NAMES, with_interval
-from monai_temporal.metrics.scores import Predictions, scores
-from monai_temporal.metrics.standing import Standing
-from monai_temporal.workflows.cross_validation import FoldScores, held_out, validated
-from monai_temporal.workflows.encoders import hub_revisions
-from monai_temporal.workflows.film_model import prediction_columns
-from monai_temporal.workflows.flow import cohort_notes, patient_flow, scored_rows
-from monai_temporal.workflows.options import FORMAT_VERSION
-from monai_temporal.workflows.run import Run
-from monai_temporal.workflows.shortcuts import shortcut_baselines, shortcut_notes
-from monai_temporal.workflows.study import Study
-from monai_temporal.workflows.verdict import series_effect
-
-_AGE_BANDS = {"under 40": 0, "40 to 59": 40, "60 to 74": 60, "75 and over": 75}
-_MOST_GROUPS = 8
+from monai_temporal.metrics.bootstrap import Estimate, without_interval
+from monai_temporal.metrics.scores import Predictions
+from monai_temporal.reporting.figures import Scored, history_figures, versions
+from monai_temporal.reporting.flow import Flow, cohort_notes, patient_flow
+from monai_temporal.reporting.verdict import series_effect
+from monai_temporal.training.cross_validation import FoldScores, held_out, validated
+from monai_temporal.training.experiment import Experiment
+from monai_temporal.training.fold_stages import FoldStages
+from monai_temporal.training.run import Run
 
 
-def evaluate(study: Study) -> dict[str, Any]:
-    run = study.run
-    pooled = held_out(run, study.scores)
-    figures = estimate(pooled)
-    flow = patient_flow(run)
-    shortcuts = shortcut_baselines(run)
-    standing = Standing.measured(pooled, _scored_cohort(run), calibrated=study.calibration.rows > 0)
-    history = _history_predictions(study)
-    notes = [
-        *cohort_notes(run),
-        *_threshold_notes(study),
-        *shortcut_notes(shortcuts, figures["auc"]),
-        *_registration_notes(study),
-    ]
-    return {
-        "format_version": FORMAT_VERSION,
-        "target": run.options.target,
-        "summary": _summary(run.options.metric, figures[run.options.metric], flow["scored"]["patients"], standing),
-        "standing": asdict(standing),
-        "notes": notes,
-        "pooled": figures,
-        "folds": [_fold(run, fold) for fold in study.scores],
-        "validation": _validation(study),
-        "series": series_effect(study),
-        "history": history and _history(run, history),
-        "prediction_sets": _coverage(study.scores, run),
-        "shortcuts": shortcuts,
-        "subgroups": _subgroups(run.cohort.rows.iloc[scored_rows(run)], pooled),
-        "flow": flow,
-        "calibration": asdict(study.calibration),
+def scored_by(experiment: Experiment) -> Scored:
+    """The held-out predictions of the experiment's folds."""
+    run = experiment.run
+    folds = run.plan.folds
+    whom = f"its own cohort, in {len(folds)} folds" if len(folds) > 1 else f"its own cohort's {folds[0].name} split"
+    logits = [fold.scored for fold in experiment.scores]
+    calibrated = experiment.final.calibration.is_calibrated
+    return Scored(run.cohort, run.anatomy, run.task, run.options.target, logits, whom, calibrated)
+
+
+def training_figures(experiment: Experiment, scored: Scored) -> dict[str, Any]:
+    """The content of ``metrics.json``."""
+    run = experiment.run
+    figures = scored.figures(run.plan.folds)
+    figures["notes"] = _with_method_notes(run, figures["notes"]) + _threshold_notes(experiment)
+    if failed := len(experiment.unregistered):
+        figures["notes"].append(f"Registration failed for {failed} later visits, which were used as they are.")
+    return figures | {
+        "folds": [_fold(run, fold) for fold in experiment.scores],
+        "validation": _validation(experiment),
+        "series": series_effect(experiment),
+        "history": _history(experiment, scored.whom),
+        "calibration": asdict(experiment.final.calibration),
         "settings": run_settings(run),
         "versions": versions(run.device),
     }
 
 
-def prediction_table(study: Study, standing: Standing) -> pd.DataFrame:
-    """One row for each held-out prediction."""
-    run, parts = study.run, []
-    for number, fold in enumerate(study.scores):
-        rows = run.cohort.rows.iloc[fold.rows]
-        known = rows[["name", "patient_id"] + ["side"] * (run.options.anatomy == "knee")].rename(
-            columns={"name": "image"}
-        )
-        found = prediction_columns(fold.logits, fold.model.fitted.calibration).set_axis(rows.index)
-        part = known.join(found).assign(label=run.labels(fold.rows), fold=fold.model.fold.name)
-        if study.baseline:
-            alone = study.baseline[number]
-            columns = prediction_columns(alone.logits, alone.model.fitted.calibration).filter(regex=r"^p_\d")
-            part = part.join(columns.add_prefix("without_series_").set_axis(rows.index))
-        notes = ["; ".join(filter(None, (note, standing.note))) for note in rows["note"]]
-        parts.append(part.assign(error="", note=notes))
-    return pd.concat(parts).sort_index()
+def prediction_table(experiment: Experiment, scored: Scored) -> pd.DataFrame:
+    """One row for each held-out prediction, with its fold, and the probabilities without series where they differ."""
+    table = scored.table(scored.standing.note)
+    last = [table.pop(name) for name in ("error", "note")]
+    table["fold"] = pd.concat([pd.Series(fold.model.fold.name, fold.rows) for fold in experiment.scores])
+    alone = [
+        pd.DataFrame(fold.scored.calibration.probabilities(fold.logits), fold.rows).add_prefix("without_series_p_")
+        for fold in experiment.without_series or ()
+    ]
+    if alone:
+        table = table.join(pd.concat(alone))
+    return pd.concat([table, *last], axis=1)
+
+
+def run_flow(run: Run) -> Flow:
+    return patient_flow(run.cohort, run.cohort.scored_rows(run.plan.scored), run.task.classes)
+
+
+def run_notes(run: Run) -> list[str]:
+    """What a reader should know of a run's cohort and method, before anything is trained."""
+    return _with_method_notes(run, cohort_notes(run.cohort, run_flow(run), run.anatomy))
 
 
 def run_settings(run: Run) -> dict[str, Any]:
@@ -94,20 +79,33 @@ def run_settings(run: Run) -> dict[str, Any]:
         if section in method and Path(method[section][key]).exists():
             method[section][key] = Path(method[section][key]).resolve().name
     method["recalibration"]["mentors"] = len(run.method.recalibration.mentors)
-    return {"run": options} | method | {"revisions": hub_revisions(run)}
+    if run.parts.encoder is not None:
+        method["encoder"]["name"] = run.encoder().spec["architecture"]["network"]["_target_"]
+    for section, parts in run.parts.stages.items():
+        if section in method:
+            method[section] |= {f"own {name}": kind for name, kind in parts.replaced.items()}
+    return {"run": options} | method | {"revisions": run.hub_revisions()}
 
 
-def versions(device: torch.device) -> dict[str, str]:
-    found = {name: version(name) for name in ("monai", "torch", "pytorch-ignite", "transformers", "pydicom", "numpy")}
-    hardware = (
-        torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
-    )
-    return {"monai_temporal": __version__, "python": platform.python_version(), **found, "device": hardware}
+def _with_method_notes(run: Run, notes: list[str]) -> list[str]:
+    first = [] if run.cohort.series else ["No patient has two dated visits, so this run trains the snapshot model alone."]
+    notes = [*first, *notes, *run.plan.notes]
+    if run.parts.encoder is not None and run.method.recalibration.frozen:
+        notes.append(
+            "This preset freezes the encoder, so the classifier takes your network's features as they are. "
+            "--recalibration#trainable_blocks None trains all of it."
+        )
+    if run.method.pretraining.epochs and run.fits_once:
+        images = len(FoldStages(run, run.plan.final).unsupervised_rows)
+        notes.append(f"Pretraining drew on {images} images of unscored patients.")
+    elif run.method.pretraining.epochs:
+        notes.append("Few images belong to patients whom no fold scores, so each fold pretrains on its own.")
+    return notes
 
 
 def _fold(run: Run, fold: FoldScores) -> dict[str, Any]:
     model = fold.model
-    predictions = held_out(run, [fold])
+    predictions = held_out(run.cohort, [fold])
     judgement = model.teaching.judgement if model.teaching else None
     return {
         "name": model.fold.name,
@@ -117,109 +115,37 @@ def _fold(run: Run, fold: FoldScores) -> dict[str, Any]:
         "used_series": model.taught,
         "teacher_auc": judgement.auc if judgement else None,
         "later_visits_p": judgement.p_value if judgement else None,
-        "metrics": estimate(predictions),
+        "metrics": run.task.estimate(predictions),
     }
 
 
-def _scored_cohort(run: Run) -> str:
-    folds = run.plan.folds
-    return f"its own cohort, in {len(folds)} folds" if len(folds) > 1 else f"its own cohort's {folds[0].name} split"
-
-
-def _summary(metric: str, figure: Estimate, patients: int, standing: Standing) -> str:
-    name = METRIC_NAMES[metric]
-    summary = (
-        f"{name[0].upper()}{name[1:]} {with_interval(figure)} from a single image, "
-        f"on {patients} patients whom the model did not train on."
-    )
-    if figure["low"] is None:
-        return f"{summary} They are too few to tell the model from chance."
-    return summary if standing.beats_chance else f"{summary} That is no better than chance."
-
-
-def _validation(study: Study) -> dict[str, Estimate] | None:
+def _validation(experiment: Experiment) -> dict[str, Estimate] | None:
     """Figures on the patients who stopped and calibrated the models. That flatters them, so they get no interval."""
-    if (predictions := validated(study.run, [fold.model for fold in study.scores])) is None:
+    run = experiment.run
+    predictions = validated(run.cohort, [fold.model for fold in experiment.scores])
+    if predictions is None:
         return None
-    return {name: without_interval(value.item()) for name, value in scores(predictions).items()}
+    figures = run.task.scores(predictions, np.ones((1, len(predictions.labels))))
+    return {name: without_interval(value.item()) for name, value in figures.items()}
 
 
-def _threshold_notes(study: Study) -> list[str]:
-    unfitted = sum(fold.model.fitted.calibration.threshold is None for fold in study.scores)
-    places = [f"{unfitted} of {len(study.scores)} folds"] if unfitted and len(study.scores) > 1 else []
-    places += ["the bundle"] if study.calibration.threshold is None else []
-    if study.run.options.classes > 2 or not places:
+def _threshold_notes(experiment: Experiment) -> list[str]:
+    folds = experiment.scores
+    unfitted = sum(fold.scored.calibration.threshold is None for fold in folds)
+    places = []
+    if unfitted and len(folds) > 1:
+        places.append(f"{unfitted} of {len(folds)} folds")
+    if experiment.final.calibration.threshold is None:
+        places.append("the bundle")
+    if experiment.run.task.classes > 2 or not places:
         return []
     return [f"The data can't support a threshold in {' or in '.join(places)}, so a yes there means a risk above 0.5."]
 
 
-def _coverage(folds: list[FoldScores], run: Run) -> dict[str, Any] | None:
-    found = ((c := s.model.fitted.calibration).sets(c.probabilities(s.logits)) for s in folds)
-    if len(sets := [part for part in found if part is not None]) < len(folds):
+def _history(experiment: Experiment, whom: str) -> dict[str, Any] | None:
+    folds = [history.predictions for history in experiment.histories if len(history.predictions.labels)]
+    if not folds:
         return None
-    joined = np.concatenate(sets)
-    labels = run.labels(np.concatenate([s.rows for s in folds]))
-    covered = joined[np.arange(len(labels)), labels]
-    each_class = [covered[labels == label] for label in range(run.options.classes)]
-    return {
-        "nominal": COVERAGE,
-        "coverage": float(covered.mean()),
-        "mean_size": float(joined.sum(axis=1).mean()),
-        "classes": [{"covered": int(own.sum()), "of": len(own)} for own in each_class],
-    }
-
-
-def _subgroups(rows: pd.DataFrame, pooled: Predictions) -> dict[str, list[dict[str, Any]]]:
-    bands = pd.cut(rows["age"].astype(float), [*_AGE_BANDS.values(), np.inf], right=False, labels=list(_AGE_BANDS))
-    found = {}
-    for name, values in {"sex": rows["sex"], "age": bands, "view": rows["view"].str.upper()}.items():
-        counts = values[values != ""].value_counts().loc[lambda count: count > 0].head(_MOST_GROUPS).sort_index()
-        if len(counts) > 1:
-            found[name] = [
-                _subgroup(str(group), pooled.only((values == group).to_numpy(bool))) for group in counts.index
-            ]
-    return found
-
-
-def _subgroup(name: str, predictions: Predictions) -> dict[str, Any]:
-    """A group with too few patients in a class has its counts, and no estimate."""
-    figures = estimate(predictions)
-    if not has_enough_patients(predictions):
-        figures = {metric: without_interval(np.nan) for metric in figures}
-    return {
-        "group": name,
-        "patients": len(set(predictions.patients)),
-        "class_patients": predictions.class_patients(),
-        "metrics": figures,
-    }
-
-
-def _history_predictions(study: Study) -> Predictions | None:
-    """The history model at each later visit of held-out patients."""
-    folds = [
-        Predictions(
-            labels=np.array([sample.label for sample in history.tested]),
-            probabilities=history.probabilities,
-            decisions=history.calibration.decide(history.probabilities),
-            patients=np.array([sample.patient for sample in history.tested]),
-        )
-        for history in study.histories
-        if history.tested
-    ]
-    return Predictions.of_folds(folds) if folds else None
-
-
-def _history(run: Run, predictions: Predictions) -> dict[str, Any]:
-    return {
-        "visits": len(predictions.labels),
-        "patients": len(set(predictions.patients)),
-        "metrics": estimate(predictions),
-        "standing": asdict(Standing.measured(predictions, _scored_cohort(run), calibrated=True)),
-    }
-
-
-def _registration_notes(study: Study) -> list[str]:
-    teaching = study.final.teaching
-    if teaching is None or not len(teaching.unregistered):
-        return []
-    return [f"Registration failed for {len(teaching.unregistered)} later visits, which were used as they are."]
+    final = experiment.final.history
+    calibrated = final is not None and final.calibration.is_calibrated
+    return history_figures(experiment.run.task, Predictions.of_folds(folds), whom, calibrated=calibrated)

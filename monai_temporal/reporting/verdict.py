@@ -4,38 +4,40 @@ from __future__ import annotations
 
 from typing import Any
 
-from monai_temporal.metrics.bootstrap import Estimate, estimate, is_clear, mean_estimate
-from monai_temporal.metrics.names import METRIC_NAMES, with_interval
-from monai_temporal.workflows.cross_validation import held_out
-from monai_temporal.workflows.study import Study
+from monai_temporal.metrics.bootstrap import Estimate, is_clear
+from monai_temporal.metrics.names import metric_name, with_interval
+from monai_temporal.training.cross_validation import held_out
+from monai_temporal.training.experiment import Experiment
 
 
-def series_effect(study: Study) -> dict[str, Any]:
+def series_effect(experiment: Experiment) -> dict[str, Any]:
     """The model's paired gains over itself without series and over a control, and the `verdict`."""
-    run, effect = study.run, {}
-    for name, scores in {"without_series": study.baseline, "control": study.control}.items():
+    run = experiment.run
+    own = held_out(run.cohort, experiment.scores)
+    effect = {}
+    for name, scores in {"without_series": experiment.without_series, "control": experiment.control}.items():
         if scores:
-            other = held_out(run, scores)
-            effect[name] = {"metrics": estimate(other), "gain": mean_estimate([held_out(run, study.scores)], [other])}
-    helped, verdict = _verdict(study, {name: found["gain"][run.options.metric] for name, found in effect.items()})
+            other = held_out(run.cohort, scores)
+            effect[name] = {"metrics": run.task.estimate(other), "gain": run.task.estimate(own, baselines=[other])}
+    helped, verdict = _verdict(experiment, {name: found["gain"][run.task.metric] for name, found in effect.items()})
     return {"helped": helped, "verdict": verdict} | effect
 
 
-def _verdict(study: Study, gains: dict[str, Any]) -> tuple[bool, str]:
-    run, metric = study.run, METRIC_NAMES[study.run.options.metric]
+def _verdict(experiment: Experiment, gains: dict[str, Any]) -> tuple[bool, str]:
+    run = experiment.run
     if not run.cohort.series:
         return False, "Series played no part: no patient has two dated visits."
     if not run.method.recalibration.uses_series:
         return False, "Series played no part: these settings don't use them."
-    if not any(fold.model.teaching for fold in study.scores):
-        lack = "labelled patients have one" if run.options.per_patient else "knees have a grade at a later visit"
+    if not any(fold.model.teaching for fold in experiment.scores):
+        lack = "labelled patients have one" if run.anatomy.per_patient else "have a label at a later visit"
         return False, f"Series played no part: too few {lack}."
     if not gains:
         return False, (
             "Series didn't help on this cohort: in no fold did they tell the label clearly better than the first "
             "image, so they were left out."
         )
-    return credit(gains["without_series"], gains.get("control"), metric)
+    return credit(gains["without_series"], gains.get("control"), metric_name(run.task.metric))
 
 
 def credit(gain: Estimate, over_control: Estimate | None, metric: str) -> tuple[bool, str]:

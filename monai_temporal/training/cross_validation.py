@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from monai_temporal.data.folds import Fold
+from monai_temporal.cohort.cohort import Cohort
+from monai_temporal.cohort.folds import Fold
 from monai_temporal.metrics.calibration import Calibration
 from monai_temporal.metrics.scores import Predictions, mean_auc
-from monai_temporal.workflows.fitted import Fitted
-from monai_temporal.workflows.recalibration import RecalibrationStage
-from monai_temporal.workflows.run import Run
-from monai_temporal.workflows.teaching import Teaching, teach
-from monai_temporal.workflows.text import fit_text
+from monai_temporal.training.fitted import Fitted
+from monai_temporal.training.fold_stages import FoldStages
+from monai_temporal.training.run import Run
+from monai_temporal.training.teaching import Teaching
 
 GATE_P = 0.05
 """Series teach only if later visits add to the first at this level, and the teacher beats the model that it teaches."""
@@ -30,41 +32,55 @@ class FoldModel:
     """The epoch that each supervised stage kept."""
 
 
+class Logits(NamedTuple):
+    """Some rows of a cohort, their raw logits (N, classes) from one model, and that model's calibration."""
+
+    rows: np.ndarray
+    logits: np.ndarray
+    calibration: Calibration
+
+
 @dataclass(frozen=True, eq=False)
 class FoldScores:
+    """A fold's model, and what it says of the patients whom the fold holds out."""
+
     model: FoldModel
     rows: np.ndarray
     logits: np.ndarray
     embeddings: np.ndarray | None
 
+    @property
+    def scored(self) -> Logits:
+        return Logits(self.rows, self.logits, self.model.fitted.calibration)
+
 
 def fit_fold(run: Run, fold: Fold) -> FoldModel:
-    teaching = teach(run, fold)
-    taught = teaching is not None and _passes_gate(run, fold, teaching)
-    fitted = RecalibrationStage(run, fold, teaching if taught else None).fit()
+    stages = FoldStages(run, fold)
+    teaching = stages.teaching()
+    taught = teaching is not None and _passes_gate(stages, teaching)
+    fitted = stages.classifier(teaching if taught else None).run()
     epochs = {"recalibration": fitted.epoch}
     if run.method.text.form != "none":
-        fitted = fit_text(run, fold, fitted)
+        fitted = stages.text(fitted).run()
         epochs["text"] = fitted.epoch
     return FoldModel(fold, fitted, teaching, taught, epochs)
 
 
-def _passes_gate(run: Run, fold: Fold, teaching: Teaching) -> bool:
+def _passes_gate(stages: FoldStages, teaching: Teaching) -> bool:
+    run = stages.run
     judgement = teaching.judgement
-    if not (run.method.recalibration.gate and run.options.teacher_shares_target) or judgement is None:
+    if not (run.method.recalibration.gate and run.same_target) or judgement is None:
         return True
-
-    def snapshot_auc() -> float:
-        if not fold.validation:
-            return 0.0
-        alone = RecalibrationStage(run, fold, None).fit()
-        return mean_auc(run.labels(alone.held), alone.calibration.probabilities(alone.held_logits))
-
-    return judgement.p_value < GATE_P and judgement.auc > snapshot_auc()
+    if judgement.p_value >= GATE_P:
+        return False
+    if not stages.fold.validation:
+        return True
+    alone = stages.classifier(None).run()
+    return judgement.auc > mean_auc(run.cohort.labels(alone.held), alone.calibration.probabilities(alone.held_logits))
 
 
 def score_fold(run: Run, model: FoldModel) -> FoldScores:
-    rows = run.scored_rows(model.fold.test)
+    rows = run.cohort.scored_rows(model.fold.test)
     outputs = model.fitted.score(rows)
     embeddings = outputs["embeddings"].numpy() if "embeddings" in outputs else None
     return FoldScores(model, rows, outputs["logits"].numpy(), embeddings)
@@ -81,37 +97,43 @@ def fit_final(run: Run, scores: list[FoldScores]) -> tuple[FoldModel, Calibratio
     held-out predictions. A single network can only train on all patients by holding none out, so it takes the folds'
     median number of epochs, and is calibrated on their predictions.
     """
-    if run.plan.final in run.plan.folds:
+    plan = run.plan
+    if plan.final in plan.folds:
         return scores[0].model, scores[0].model.fitted.calibration
     if not any(fold.model.taught for fold in scores):  # the bundle holds no method that no fold scored
         run = run.using(run.method.without_series())
-    plan, method = run.plan, run.method
-    fold, ensemble = plan.final, method.recalibration.trainable_blocks == 0 and method.text.form == "none"
-    if not ensemble:
-        epochs = {
-            name: {"epochs": int(np.median([s.model.epochs[name] for s in scores]))} for name in scores[0].model.epochs
-        }
-        run, fold = run.using(method.changed(**epochs)), replace(fold, validation=())
-    model = fit_fold(run, fold)
-    if plan.small or ensemble:
+    if run.method.recalibration.frozen and run.method.text.form == "none":
+        model = fit_fold(run, plan.final)
         return model, model.fitted.calibration
-    labels = run.labels(np.concatenate([s.rows for s in scores]))
-    return model, Calibration.fit(np.concatenate([s.logits for s in scores]), labels)
+    epochs = {
+        stage: {"epochs": int(np.median([fold.model.epochs[stage] for fold in scores]))}
+        for stage in scores[0].model.epochs
+    }
+    model = fit_fold(run.using(run.method.changed(**epochs)), replace(plan.final, validation=()))
+    if plan.small:
+        return model, model.fitted.calibration
+    rows = np.concatenate([fold.rows for fold in scores])
+    logits = np.concatenate([fold.logits for fold in scores])
+    return model, run.task.calibration.fit(logits, run.cohort.labels(rows), run.cohort.patients(rows))
 
 
-def as_predictions(run: Run, parts: list[tuple[np.ndarray, np.ndarray, Calibration]]) -> Predictions:
-    """Join the folds' `parts`, each rows with their raw logits and its calibration, in the order of the rows."""
-    patients = run.cohort.rows["patient"].to_numpy(str)
-    folds = [calibration.predictions(logits, run.labels(rows), patients[rows]) for rows, logits, calibration in parts]
-    order = np.argsort(np.concatenate([rows for rows, _, _ in parts]), kind="stable")
-    return Predictions.of_folds(folds).only(order)
+def as_predictions(cohort: Cohort, folds: Sequence[Logits]) -> Predictions:
+    """Each fold's logits under its own calibration, joined in the order of the cohort's rows."""
+    each = [
+        calibration.predictions(logits, cohort.labels(rows), cohort.patients(rows))
+        for rows, logits, calibration in folds
+    ]
+    order = np.argsort(np.concatenate([fold.rows for fold in folds]), kind="stable")
+    return Predictions.of_folds(each).only(order)
 
 
-def held_out(run: Run, scores: list[FoldScores]) -> Predictions:
-    return as_predictions(run, [(s.rows, s.logits, s.model.fitted.calibration) for s in scores])
+def held_out(cohort: Cohort, scores: Sequence[FoldScores]) -> Predictions:
+    return as_predictions(cohort, [fold.scored for fold in scores])
 
 
-def validated(run: Run, models: list[FoldModel]) -> Predictions | None:
+def validated(cohort: Cohort, models: Sequence[FoldModel]) -> Predictions | None:
     """The predictions for the validation patients, on whom the models were stopped and calibrated."""
-    parts = [(m.fitted.held, m.fitted.held_logits, m.fitted.calibration) for m in models if len(m.fitted.held)]
-    return as_predictions(run, parts) if parts else None
+    fits = [model.fitted for model in models if len(model.fitted.held)]
+    if not fits:
+        return None
+    return as_predictions(cohort, [Logits(fit.held, fit.held_logits, fit.calibration) for fit in fits])

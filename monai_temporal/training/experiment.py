@@ -5,39 +5,54 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import ignite.distributed as idist
+import numpy as np
 
-from monai_temporal.metrics.bootstrap import is_clear, mean_estimate
+from monai_temporal.metrics.bootstrap import is_clear
 from monai_temporal.metrics.calibration import Calibration
-from monai_temporal.workflows.cross_validation import FoldModel, FoldScores, cross_validate, fit_final, held_out
-from monai_temporal.workflows.history import FittedHistory, fit_history
-from monai_temporal.workflows.run import Run
-from monai_temporal.workflows.seen_films import check_unseen
+from monai_temporal.training.cross_validation import FoldModel, FoldScores, cross_validate, fit_final, held_out
+from monai_temporal.training.fold_stages import FoldStages
+from monai_temporal.training.history import FittedHistory
+from monai_temporal.training.run import Run
+from monai_temporal.training.sources import check_unseen
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class FinalModel:
+    """What goes into the trained bundle."""
+
+    model: FoldModel
+    calibration: Calibration
+    history: FittedHistory | None
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
     run: Run
     scores: list[FoldScores]
-    baseline: list[FoldScores] | None
+    without_series: list[FoldScores] | None
     """The same folds without series. None where no fold used any."""
     control: list[FoldScores] | None
     """The same folds with the series' information taken away. Fitted only to check a clear gain."""
     histories: list[FittedHistory]
-    final: FoldModel
-    calibration: Calibration
-    final_history: FittedHistory | None
+    final: FinalModel
+    unregistered: np.ndarray
+    """The rows whose registration failed."""
 
 
-def conduct_study(run: Run) -> Study:
+def run_experiment(run: Run) -> Experiment:
     check_unseen(run.method, run.rows_of(run.plan.scored))
     scores = cross_validate(run)
-    baseline = None
+    without_series = None
     control = None
     if any(fold.model.taught for fold in scores):
-        baseline = cross_validate(run.using(run.method.without_series()))
-        gain = mean_estimate([held_out(run, scores)], [held_out(run, baseline)])[run.options.metric]
-        if idist.broadcast(float(is_clear(gain))) and run.method.temporal.control == "none":
+        without_series = cross_validate(run.using(run.method.without_series()))
+        gain = run.task.estimate(held_out(run.cohort, scores), baselines=[held_out(run.cohort, without_series)])
+        if idist.broadcast(float(is_clear(gain[run.task.metric]))) and run.method.temporal.control == "none":
             control = cross_validate(run.using(run.method.with_control()))
-    histories = {fold: fit_history(run, fold) for fold in dict.fromkeys((*run.plan.folds, run.plan.final))}
-    scored = [history for fold in run.plan.folds if (history := histories[fold])]
-    return Study(run, scores, baseline, control, scored, *fit_final(run, scores), histories[run.plan.final])
+    histories = {fold: FoldStages(run, fold).history() for fold in dict.fromkeys((*run.plan.folds, run.plan.final))}
+    scored_histories = list(filter(None, map(histories.get, run.plan.folds)))
+    final = FinalModel(*fit_final(run, scores), histories[run.plan.final])
+    unregistered = np.zeros(0, int)
+    if final.model.teaching:
+        unregistered = FoldStages(run, run.plan.final).zones.unregistered
+    return Experiment(run, scores, without_series, control, scored_histories, final, unregistered)

@@ -1,25 +1,59 @@
-"""A fold's trained single-image model, and the samples that it trains on."""
+"""A fold's trained single-image model, and the labelled rows that it trains on."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from monai_temporal.data.folds import Fold
+from monai_temporal.bundle.reader import build_network
+from monai_temporal.cohort.films import Films
 from monai_temporal.metrics.calibration import Calibration
 from monai_temporal.networks.snapshot import SingleFilmNetwork
+from monai_temporal.targets import Target
+from monai_temporal.training.stage import StageStore
 from monai_temporal.transforms.finish import FinishFilm
 from monai_temporal.utils.weights import load_tensors, save_tensors
-from monai_temporal.workflows.film_model import build_network
-from monai_temporal.workflows.run import Run
 
 Outputs = dict[str, torch.Tensor]
+Score = Callable[[np.ndarray], Outputs]
+"""Gives rows' raw `logits`, and their `embeddings` if the network has any."""
 _MOST_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Supervision:
+    """What a fold's classifier may know of the cohort's N rows. Those of scored patients have no label here."""
+
+    task: Target
+    labels: np.ndarray
+    """(N,), -1 for a row that can't be scored."""
+    patients: np.ndarray
+    """(N,)"""
+    training: np.ndarray
+    """(N,), True for the rows of the fold's training patients."""
+    holds: np.ndarray
+    """(N, members), True where a member of the classifier validates on the row, and doesn't train on it."""
+
+    @property
+    def held(self) -> np.ndarray:
+        """The labelled rows on which some member validates."""
+        return np.flatnonzero((self.labels >= 0) & self.holds.any(axis=1))
+
+    def calibration(self, held: np.ndarray, held_logits: np.ndarray, train: np.ndarray, score: Score) -> Calibration:
+        """The calibration from the `held` rows.
+
+        A model that nobody validated can't be calibrated, but on average it can give the classes their shares.
+        """
+        if len(held):
+            return self.task.calibration.fit(held_logits, self.labels[held], self.patients[held])
+        labelled = train[self.labels[train] >= 0]
+        logits = score(labelled[:: 1 + len(labelled) // _MOST_ROWS])["logits"].numpy()
+        return self.task.calibration.matching_shares(logits, self.labels[labelled])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +69,7 @@ class Fitted:
     """The labelled validation rows."""
     held_logits: np.ndarray
     calibration: Calibration
-    score: Callable[[np.ndarray], Outputs]
-    """Gives rows' raw `logits`, and their `embeddings` if the network has any."""
+    score: Score
 
     def network(self) -> SingleFilmNetwork:
         network = build_network(self.definition)
@@ -45,39 +78,20 @@ class Fitted:
 
 
 def save_fit(folder: Path, weights: dict[str, torch.Tensor], epoch: int, held_logits: torch.Tensor) -> None:
+    """Write a stage's ``fit.pt``."""
     weights = {name: value.cpu().contiguous() for name, value in weights.items()}
     save_tensors({"weights": weights, "epoch": epoch, "held_logits": held_logits}, folder / "fit.pt")
 
 
-def load_fit(run: Run, folder: Path, held: np.ndarray) -> dict[str, Any]:
-    """The fields of :class:`Fitted` that :func:`save_fit` wrote, and the calibration that follows from them."""
-    saved = load_tensors(folder / "fit.pt")
-    logits = saved["held_logits"].numpy()
-    fallback = Calibration.uncalibrated(run.options.classes)
-    calibration = Calibration.fit(logits, run.labels(held)) if len(held) else fallback
-    return saved | {"folder": folder, "held": held, "held_logits": logits, "calibration": calibration}
+def stored(score: Score, store: StageStore, films: Films, folder: Path) -> Score:
+    """The same `score` of the model in `folder`, computed once for any set of rows."""
 
+    def stored_score(rows: np.ndarray) -> Outputs:
+        inputs = [folder.name, films.key(rows)]
+        scores = store.folder("scores", inputs, lambda target: save_tensors(score(rows), target / "scores.pt"))
+        return load_tensors(scores / "scores.pt")
 
-def with_training_shares(run: Run, fitted: Fitted, train: np.ndarray) -> Fitted:
-    """A model that nobody validated can't be calibrated, but on average it can give the classes their shares."""
-    if len(fitted.held):
-        return fitted
-    labelled = train[run.labels(train) >= 0]
-    logits = fitted.score(labelled[:: 1 + len(labelled) // _MOST_ROWS])["logits"].numpy()
-    return replace(fitted, calibration=Calibration.matching_shares(logits, run.labels(labelled)))
-
-
-def cached_scores(run: Run, folder: Path, rows: np.ndarray, compute: Callable[[np.ndarray], Outputs]) -> Outputs:
-    """The outputs on `rows` of the model in `folder`, computed once."""
-    inputs = [folder.name, run.films(rows)]
-    scores = run.stages.run("scores", inputs, lambda target: save_tensors(compute(rows), target / "scores.pt"))
-    return load_tensors(scores / "scores.pt")
-
-
-def single_split(run: Run, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
-    """The labelled rows to train and to validate on, for a model that is too costly to train as an ensemble."""
-    held = fold.validation[0] if fold.validation else frozenset()
-    return run.scored_rows(fold.train - held), run.scored_rows(held)
+    return stored_score
 
 
 def with_copies(labels: np.ndarray, grades: Sequence[int] | None) -> tuple[np.ndarray, torch.Tensor]:
@@ -86,6 +100,6 @@ def with_copies(labels: np.ndarray, grades: Sequence[int] | None) -> tuple[np.nd
     if grades is None:
         return originals, torch.ones(len(labels), dtype=torch.bool)
     largest = np.bincount(labels[labels >= 0]).max()
-    rare = [members for grade in grades if len(members := originals[labels == grade])]
+    rare = [originals[labels == grade] for grade in grades if grade in labels]
     samples = np.concatenate([originals, *(np.resize(members, largest - len(members)) for members in rare)])
     return samples, torch.arange(len(samples)) >= len(labels)

@@ -1,51 +1,71 @@
-"""Stage one of a fold: SiT on the films that it may learn from."""
+"""Stage one: SiT on films, with no labels."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import pandas as pd
+import numpy as np
 import torch
 
-from monai_temporal.data.batches import batch_loader
-from monai_temporal.data.folds import Fold
+from monai_temporal.cohort.films import Films
+from monai_temporal.data.batches import Batch
+from monai_temporal.engines.parts import Parts
 from monai_temporal.engines.pretraining import SiTTrainer
 from monai_temporal.networks.sit import SiT
+from monai_temporal.training.encoders import Backbone
+from monai_temporal.training.settings import PretrainingSettings
+from monai_temporal.training.stage import Setup, Stage
+from monai_temporal.transforms.finish import FinishFilm
 from monai_temporal.utils.files import digest
 from monai_temporal.utils.ranks import is_writer
 from monai_temporal.utils.weights import load_tensors, save_tensors
-from monai_temporal.workflows.encoders import Backbone, backbone
-from monai_temporal.workflows.films import film_reader, finishing, fitted_once, unsupervised_rows
-from monai_temporal.workflows.run import Run
 
 
-def pretrained_backbone(run: Run, fold: Fold) -> Backbone:
-    """The snapshot encoder after pretraining, which zero epochs skip."""
-    start, settings = backbone(run, run.method.encoder), run.method.pretraining
-    if not settings.epochs or settings.trainable_blocks == 0:
-        return start
-    rows, finish = unsupervised_rows(run, fold), finishing(run, fold)
-    patients = torch.from_numpy(pd.factorize(run.cohort.rows["patient"].iloc[rows])[0])
+@dataclass(eq=False)
+class PretrainingStage(Stage[Backbone]):
+    """Gives the encoder after pretraining."""
 
-    def train(folder: Path) -> None:
-        embedder, read = start.build(), film_reader(run, finish)
-        embedder.encoder.train_last(settings.trainable_blocks)
-        torch.manual_seed(run.options.seed)
-        batches = batch_loader(
-            len(rows), lambda picked: {"image": read(rows[picked]), "patient": patients[picked]},
-            batch_size=settings.batch_size, training=True, pin=run.device.type == "cuda",
-        )  # fmt: skip
-        name = "pretraining" if fitted_once(run) else run.title("pretraining", fold)
-        SiTTrainer(
-            SiT(embedder.encoder), batches, settings, view=embedder.view,
-            device=run.device, seed=run.options.seed, name=name, folder=folder,
-        ).run()  # fmt: skip
+    name = "pretraining"
+    setup: Setup
+    settings: PretrainingSettings
+    parts: Parts
+    encoder: Backbone
+    films: Films
+    finish: FinishFilm
+    rows: np.ndarray
+    """The films to learn from."""
+    patients: np.ndarray
+    """A number for the patient of each of them. Two films of one patient are no negatives of each other."""
+
+    def inputs(self) -> list[Any]:
+        films = [self.films.key(self.rows), self.patients.tolist(), self.finish.settings]
+        return [self.encoder.key, *films, self.settings.model_dump(), self.setup.seed, *self.parts.key]
+
+    def make(self, folder: Path) -> None:
+        embedder = self.encoder.build()
+        embedder.encoder.train_last(self.settings.trainable_blocks)
+        torch.manual_seed(self.setup.seed)
+        trainer = SiTTrainer(
+            SiT(embedder.encoder),
+            self.setup.batches(len(self.rows), self._fetch, self.settings.batch_size),
+            self.settings,
+            view=embedder.view,
+            loss=self.parts.build_loss(),
+            augment=self.parts.build_augmentation(strength=1.0),
+            **self.setup.trainer_options("pretraining", folder, self.parts),
+        )
+        trainer.run()
         if is_writer():
             learnt = embedder.encoder.cpu().state_dict()
-            changed = {name: value for name, value in learnt.items() if not value.equal(start.weights[name])}
+            changed = {name: value for name, value in learnt.items() if not value.equal(self.encoder.weights[name])}
             save_tensors(changed, folder / "changed.pt")
 
-    inputs = [start.key, run.films(rows), patients.tolist(), finish.settings, settings.model_dump(), run.options.seed]
-    folder = run.stages.run("pretraining", inputs, train, together=True)
-    changed = run.remember("pretraining", folder.name, lambda: load_tensors(folder / "changed.pt"))
-    return Backbone(start.spec, start.weights | changed, digest(folder.name))
+    def result(self, folder: Path) -> Backbone:
+        changed = self.setup.store.remember(self.name, folder.name, lambda: load_tensors(folder / "changed.pt"))
+        return Backbone(self.encoder.spec, self.encoder.weights | changed, digest(folder.name))
+
+    def _fetch(self, picked: np.ndarray) -> Batch:
+        films = self.films.finished(self.rows[picked], self.finish)
+        return {"image": films, "patient": torch.from_numpy(self.patients[picked])}

@@ -1,71 +1,111 @@
-"""What the stages of one run share."""
+"""One run: its options, its cohort and its folds. It hands each stage what that stage needs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 import torch
 
-from monai_temporal.data.cache import FilmCache
-from monai_temporal.data.cohort import Cohort
-from monai_temporal.data.folds import Fold, Plan, make_plan
-from monai_temporal.utils.files import digest
-from monai_temporal.workflows.settings import Method, RunOptions
-from monai_temporal.workflows.stages import Stages
-
-T = TypeVar("T")
-_REMEMBERED = 8
+from monai_temporal.bundle.reader import Bundle
+from monai_temporal.cohort.cohort import Cohort
+from monai_temporal.cohort.films import Films
+from monai_temporal.cohort.folds import Patients, Plan, make_plan
+from monai_temporal.targets import Target
+from monai_temporal.training.encoders import Backbone, hub_revision, load_backbone
+from monai_temporal.training.own_parts import OwnParts
+from monai_temporal.training.settings import EncoderSettings, Method, RunOptions
+from monai_temporal.training.sources import Mentors
+from monai_temporal.training.stage import StageStore
+from monai_temporal.transforms.anatomy import Anatomy
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Recipe:
+    """What a run is asked to do, before any film is read."""
+
     options: RunOptions
     method: Method
+    parts: OwnParts
+    bundle: Bundle
+    anatomy: Anatomy
+    task: Target
+    store: StageStore
+
+    @property
+    def same_target(self) -> bool:
+        """Whether the temporal network predicts the very label that the first film is scored on."""
+        return self.anatomy.per_patient and self.options.temporal_target is None
+
+    def encoder(self) -> Backbone:
+        """The single-image encoder, before any training."""
+        settings = self.method.encoder
+        own = self.parts.encoder
+        return self.store.remember("encoder", settings.model_dump(), lambda: load_backbone(settings, own))
+
+    def zone_encoder(self) -> Backbone:
+        """The frozen encoder of the series' zones."""
+        temporal = self.method.temporal
+        settings = EncoderSettings(name=temporal.encoder, size=(temporal.zone_size, temporal.zone_size))
+        return self.store.remember("zone encoder", settings.model_dump(), lambda: load_backbone(settings))
+
+    def mentors(self) -> Mentors | None:
+        names = self.method.recalibration.mentors
+        if not names:
+            return None
+        wanted = (self.anatomy.name, self.method.preparation.size, self.task.classes)
+        return self.store.remember("mentors", [names, wanted], lambda: Mentors(names, *wanted))
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Recipe):
+    """A recipe with its cohort."""
+
     cohort: Cohort
-    cache: FilmCache
-    stages: Stages
+    films: Films
     device: torch.device
     seed: int
     """Draws the folds and trains stages two and three. An ablation varies it, and pretrains with the options' seed."""
-    memory: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @cached_property
     def plan(self) -> Plan:
-        options, rows = self.options, self.cohort.rows.assign(label=self.cohort.scored_labels)
         return make_plan(
-            rows, classes=options.classes, target=options.target, folds=options.folds, seed=self.seed,
-            inner=self.method.recalibration.inner_folds, score=options.score,
-        )  # fmt: skip
+            self.cohort.rows.assign(label=self.cohort.scored_labels),
+            classes=self.task.classes,
+            target=self.options.target,
+            folds=self.options.folds,
+            inner=self.method.recalibration.inner_folds,
+            seed=self.seed,
+            score=self.options.score,
+        )
+
+    @property
+    def uses_series(self) -> bool:
+        return self.method.recalibration.uses_series and bool(self.cohort.series)
+
+    @property
+    def fits_once(self) -> bool:
+        """Whether enough films belong to patients whom no fold scores for one pretraining to serve every fold."""
+        unscored_films = self.cohort.of(self.plan.unscored).sum()
+        return len(self.plan.folds) == 1 or unscored_films >= self.method.pretraining.min_images
 
     def using(self, method: Method) -> Run:
         return replace(self, method=method)
 
-    def films(self, rows: np.ndarray) -> str:
-        """A key for these rows' prepared pixels."""
-        return digest(self.cohort.rows["film"].iloc[rows].tolist())
-
-    def rows_of(self, patients: frozenset[str]) -> pd.DataFrame:
+    def rows_of(self, patients: Patients) -> pd.DataFrame:
         return self.cohort.rows[self.cohort.of(patients)]
 
-    def scored_rows(self, patients: frozenset[str]) -> np.ndarray:
-        return np.flatnonzero(self.cohort.of(patients) & self.cohort.scored_labels.notna())
+    def backbones(self) -> list[Backbone]:
+        """The encoders that it loads."""
+        return [self.encoder(), self.zone_encoder()] if self.uses_series else [self.encoder()]
 
-    def labels(self, rows: np.ndarray) -> np.ndarray:
-        """The rows' classes, and -1 for a row that can't be scored."""
-        return self.cohort.scored_labels.iloc[rows].fillna(-1).to_numpy(int, copy=True)
-
-    def title(self, stage: str, fold: Fold) -> str:
-        return stage if len(self.plan.folds) == 1 else f"fold {fold.name}: {stage}"
-
-    def remember(self, kind: str, key: Any, compute: Callable[[], T]) -> T:
-        """Keep the last few results of each kind in memory, for other folds and arms."""
-        kept, name = self.memory.setdefault(kind, {}), digest(key)
-        kept[name] = kept.pop(name) if name in kept else compute()
-        if len(kept) > _REMEMBERED:
-            del kept[next(iter(kept))]
-        return kept[name]
+    def hub_revisions(self) -> dict[str, str]:
+        """The commit of each hub model that it loads, by its repository."""
+        found = {}
+        for backbone in self.backbones():
+            found |= backbone.revisions
+        text = self.method.text
+        if text.form not in ("none", "plain") and text.model != "random":
+            found |= hub_revision(text.model)
+        return dict(sorted(found.items()))

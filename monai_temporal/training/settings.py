@@ -3,42 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
+from monai_temporal.cohort.preparation import PreparationSettings, Share
+from monai_temporal.cohort.reading import Table, TableOptions
 from monai_temporal.engines.schedule import EncoderSchedule, Schedule
 from monai_temporal.losses.recalibration import Alignment
 from monai_temporal.networks.series_classifier import SeriesNetwork
 from monai_temporal.transforms.finish import Registration
-from monai_temporal.transforms.prepare import Anatomy
 from monai_temporal.utils.errors import InputError
-from monai_temporal.utils.settings import Settings
-
-Share = Annotated[float, Field(ge=0, lt=1)]
-Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else str(value).split(","))
-Location = Annotated[Path, BeforeValidator(lambda value: value if value is None else Path(str(value)).expanduser())]
-
-
-class PreparationSettings(Settings):
-    size: int = Field(default=224, ge=32)
-    """The side of the square into which a chest or a knee joint is resampled."""
-    polarity: bool = True
-    """Turn negatives back."""
-    film_check: bool = True
-    """Refuse pictures that are not frontal films of the bundle's anatomy."""
-    find_anatomy: bool = True
-    """Segment the lungs or locate the joints where the table gives no mask or box."""
-    match_histogram: bool = False
-    """Match each film's histogram to the training films' average."""
-    mask_margin: Share | None = None
-    """Blank everything farther than this share of the width from the lungs. None blanks nothing."""
+from monai_temporal.utils.settings import Listed, Location, Settings
 
 
 class EncoderSettings(Settings):
+    """The section ``encoder``."""
+
     name: str
-    """A ViT, DINOv2 or ResNet by hub id or folder; a trained bundle's folder; or tiny-vit or tiny-resnet."""
+    """A `transformers` vision model by hub id or folder; a trained bundle's folder; or tiny-vit or tiny-resnet."""
     size: tuple[PositiveInt, PositiveInt] = (224, 224)
     """The rows and columns that it sees."""
     field: float = Field(default=1.0, gt=0, le=1)
@@ -121,6 +104,11 @@ class RecalibrationSettings(EncoderSchedule, Augmented):
         return self
 
     @property
+    def frozen(self) -> bool:
+        """Whether the encoder stays as it is, so that its features are computed once."""
+        return self.trainable_blocks == 0
+
+    @property
     def uses_series(self) -> bool:
         return self.alignment != "none" or self.distillation > 0
 
@@ -149,12 +137,21 @@ class TextSettings(Schedule, Augmented):
 
 
 class Method(Settings):
+    """A preset with a user's changes: everything about how a model is made, but its own parts."""
+
     preparation: PreparationSettings
     encoder: EncoderSettings
     pretraining: PretrainingSettings
     temporal: TemporalSettings = TemporalSettings()
     recalibration: RecalibrationSettings
     text: TextSettings = TextSettings()
+
+    def check(self, classes: int, temporal_target: str | None) -> None:
+        """Refuse a method that doesn't go with a target of this many `classes`, or with a `temporal_target`."""
+        if self.text.form != "none" and len(self.text.descriptions) != classes:
+            raise InputError(f"--text#descriptions: expected {classes}, got {len(self.text.descriptions)}")
+        if self.recalibration.alignment == "conditional_mmd" and temporal_target:
+            raise InputError("conditional_mmd matches the target's classes, so it can't go with --temporal_target")
 
     def changed(self, **sections: Mapping[str, Any]) -> Method:
         return Method.parse(merged(self.model_dump(), sections))
@@ -168,24 +165,22 @@ class Method(Settings):
         return self.changed(temporal={"control": control}, recalibration={"gate": False})
 
 
-class RunOptions(Settings):
-    """The top level of ``pipeline.yaml``, which explains each option."""
+class RunOptions(TableOptions):
+    """The plain options of ``pipeline.yaml``, which explains each."""
 
     bundle_root: Location
-    anatomy: Anatomy
-    manifest: Location
+    anatomy: Any
+    task: Any = None
+    manifest: Table
     output_dir: Location
     target: str
     preset: str
     folds: int | None = Field(ge=2)
     seed: int = Field(ge=0, lt=2**31)
     score: Literal["test", "val"]
-    pretrain_manifest: Location | None
-    temporal_manifest: Location | None
+    pretrain_manifest: Table | None
+    temporal_manifest: Table | None
     temporal_target: str | None
-    columns: dict[str, str] | str | None
-    date_order: Literal["dmy", "mdy"] | None
-    reader: dict[str, str]
     device: str
     work_dir: Location | None
     half_weights: bool
@@ -196,40 +191,14 @@ class RunOptions(Settings):
     recalibration: dict[str, Any] = Field(default_factory=dict)
     text: dict[str, Any] = Field(default_factory=dict)
 
-    @property
-    def classes(self) -> int:
-        return 2 if self.anatomy == "chest" else 5
-
-    @property
-    def metric(self) -> str:
-        """The figure by which models are compared."""
-        return "auc" if self.classes == 2 else "quadratic_kappa"
-
-    @property
-    def per_patient(self) -> bool:
-        """Whether the target belongs to the patient, and not to the row."""
-        return self.anatomy == "chest"
-
-    @property
-    def teacher_shares_target(self) -> bool:
-        """Whether the temporal network predicts the very label that the first film is scored on."""
-        return self.per_patient and self.temporal_target is None
-
     def method(self, presets: Mapping[str, Any]) -> Method:
         """The chosen preset with these options' changes. A table for pretraining asks for at least one epoch of it."""
         if self.preset not in presets:
             raise InputError(f"--preset: expected one of {', '.join(presets)}, got {self.preset!r}")
-        method = Method.parse(merged(presets[self.preset], self.model_dump(include=set(Method.model_fields))))
-        if self.pretrain_manifest and not method.pretraining.epochs and "epochs" not in self.pretraining:
+        changes = {section: getattr(self, section) for section in Method.model_fields}
+        method = Method.parse(merged(presets[self.preset], changes))
+        if self.pretrain_manifest is not None and not method.pretraining.epochs and "epochs" not in self.pretraining:
             method = method.changed(pretraining={"epochs": 1})
-        return self.check(method)
-
-    def check(self, method: Method) -> Method:
-        """Refuse a method that doesn't go with these options."""
-        if method.text.form != "none" and len(method.text.descriptions) != self.classes:
-            raise InputError(f"--text#descriptions: expected {self.classes}, got {len(method.text.descriptions)}")
-        if method.recalibration.alignment == "conditional_mmd" and self.temporal_target:
-            raise InputError("conditional_mmd matches the target's classes, so it can't go with --temporal_target")
         return method
 
 

@@ -1,4 +1,4 @@
-"""The teacher's verdict on each series: three opinions, weighed by a logistic regression on the labelled ones.
+"""The teacher's verdict on each series: three opinions, stacked by a logistic regression on the labelled ones.
 
 A network that learns from a few dozen labels is a noisy judge. Beside it sit a linear reading of the first visit, and
 the pace of the series, which needs no label and so learns from every series.
@@ -30,11 +30,16 @@ class Judgement(NamedTuple):
     """(N, classes)"""
     auc: float
     p_value: float
-    """Of the test that later visits tell nothing about the label beyond the first. See :meth:`Panel.later_visits_p`."""
+    """Of the test that later visits tell nothing about the label beyond the first. See :meth:`StackedTeacher.later_visits_p`."""
 
 
-class Panel:
-    """Judges N series, each (T, zones, C). No opinion on a series was fitted to that series' own label."""
+class StackedTeacher:
+    """Judges N series, each (T, zones, C). No opinion on a series was fitted to that series' own label.
+
+    Args:
+        series: their zones' features.
+        pace: also weigh how fast each moves. See :func:`paces`.
+    """
 
     def __init__(self, series: Sequence[torch.Tensor], *, pace: bool) -> None:
         self.series = series
@@ -147,17 +152,22 @@ def _weighed(positive: list[np.ndarray], signed: list[np.ndarray], labels: np.nd
 
     Cross-fitted noise tends to predict the wrong class, so only an opinion that saw no label may count negatively.
     """
-    opinions, classes, known = np.stack(positive + signed), positive[0].shape[1], labels >= 0
+    opinions = np.stack(positive + signed)
+    classes = opinions.shape[2]
+    known = labels >= 0
     opinions -= opinions.mean(axis=1, keepdims=True)
     opinions -= opinions.mean(axis=2, keepdims=True)
     opinions /= 2 * opinions.std(axis=(1, 2), keepdims=True) + 1e-12
     biases = np.broadcast_to(10 * np.eye(classes)[:, None], (classes, *opinions.shape[1:]))  # a wider prior
     terms = np.concatenate([opinions, biases])
-    seen, targets = terms[:, known], np.eye(classes)[labels[known]]
+    seen = terms[:, known]
+    targets = np.eye(classes)[labels[known]]
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_p = log_softmax(np.tensordot(weights, seen, 1), axis=1)
-        return weights @ weights / 2 - (targets * log_p).sum(), weights + np.tensordot(seen, np.exp(log_p) - targets)
+        loss = weights @ weights / 2 - (targets * log_p).sum()
+        gradient = weights + np.tensordot(seen, np.exp(log_p) - targets)
+        return loss, gradient
 
     bounds = [(0 if index < len(positive) else None, None) for index in range(len(terms))]
     best = minimize(objective, np.zeros(len(terms)), jac=True, method="L-BFGS-B", bounds=bounds)

@@ -3,25 +3,36 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Generic, TypeVar
 
 import ignite.distributed as idist
+import numpy as np
+import torch
 from filelock import FileLock
+from monai.inferers import Inferer
+from torch.utils.data import DataLoader
 
+from monai_temporal.data.batches import Batch, batch_loader
+from monai_temporal.engines.parts import Parts
 from monai_temporal.utils.files import digest, file_digest, read_json, write_json
 from monai_temporal.utils.ranks import is_writer
 from monai_temporal.utils.weights import is_intact
 
+T = TypeVar("T")
 logger = logging.getLogger(__name__)
+_REMEMBERED = 8
 _KEY_VERSION = "0.1.0"
 """Part of every stage's key. Changing it discards the work in all existing run folders."""
 
 
-class Stages:
-    """The stages under `root`. Several runs may share it.
+class StageStore:
+    """The stages' folders under `root`. Several runs may share it.
 
     A finished stage has a file ``done`` with the checksums of its results, which a full disk or a power cut can damage.
     """
@@ -29,12 +40,15 @@ class Stages:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._checked: set[Path] = set()
+        self._remembered: dict[str, dict[str, Any]] = defaultdict(dict)
 
-    def run(self, name: str, inputs: Any, make: Callable[[Path], Any], *, together: bool = False) -> Path:
-        """The stage's folder, which `make` fills unless it is done and whole. An unfinished one keeps its checkpoint.
+    def folder(self, name: str, inputs: Any, make: Callable[[Path], Any], *, together: bool = False) -> Path:
+        """A stage's folder, which `make` fills unless it is done and whole. An unfinished one keeps its checkpoint.
 
         Args:
+            name: the kind of stage.
             inputs: plain values that hold everything on which the result depends.
+            make: writes the stage's files into the folder.
             together: every rank of ``torchrun`` calls `make`. Otherwise the others wait for the writer.
         """
         folder = self.root / f"{name}-{digest(_KEY_VERSION, inputs)}"
@@ -52,6 +66,67 @@ class Stages:
                 (folder / "checkpoint.pt").unlink(missing_ok=True)
             idist.barrier()
         return folder
+
+    def remember(self, kind: str, inputs: Any, compute: Callable[[], T]) -> T:
+        """What `compute` gives for these `inputs`. The last few of each `kind` stay in memory, for other folds."""
+        kept = self._remembered[kind]
+        key = digest(inputs)
+        kept[key] = kept.pop(key) if key in kept else compute()
+        if len(kept) > _REMEMBERED:
+            del kept[next(iter(kept))]
+        return kept[key]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Where and how a stage runs. It holds nothing of the cohort."""
+
+    store: StageStore
+    device: torch.device
+    seed: int
+    fold: str = ""
+    """The fold's name, where a run has several."""
+    handlers: Sequence[Any] = ()
+    inferer: Inferer | None = None
+
+    def trainer_options(self, title: str, folder: Path | None, parts: Parts) -> dict[str, Any]:
+        """The arguments that every :class:`StageTrainer` takes."""
+        return {
+            "device": self.device,
+            "seed": self.seed,
+            "name": f"fold {self.fold}: {title}" if self.fold else title,
+            "folder": folder,
+            "optimizer": parts.optimizer,
+            "inferer": self.inferer,
+            "handlers": self.handlers,
+        }
+
+    def batches(self, count: int, fetch: Callable[[np.ndarray], Batch], batch_size: int) -> DataLoader:
+        """Shuffled batches of `count` samples."""
+        return batch_loader(count, fetch, batch_size=batch_size, training=True, pin=self.device.type == "cuda")
+
+
+class Stage(ABC, Generic[T]):
+    """A piece of training that is done once for its inputs. It is handed what it needs, and never the whole run."""
+
+    name: ClassVar[str]
+    """Begins the name of its folder."""
+    setup: Setup
+
+    @abstractmethod
+    def inputs(self) -> list[Any]:
+        """Plain values that hold everything on which the result depends."""
+
+    @abstractmethod
+    def make(self, folder: Path) -> None:
+        """Do the work, and write its files into `folder`. Every rank of ``torchrun`` calls this."""
+
+    @abstractmethod
+    def result(self, folder: Path) -> T:
+        """What those files hold."""
+
+    def run(self) -> T:
+        return self.result(self.setup.store.folder(self.name, self.inputs(), self.make, together=True))
 
 
 def _results(folder: Path) -> list[Path]:

@@ -1,7 +1,9 @@
-"""The text stage of a fold: transformer encoders and an MLP on the fine-tuned, frozen image encoder."""
+"""The text stage: transformer encoders and an MLP on the fine-tuned, frozen image encoder."""
 
 from __future__ import annotations
 
+import copy
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,95 +12,119 @@ import numpy as np
 import torch
 from torch import nn
 
+from monai_temporal.cohort.films import Fetch, Films
 from monai_temporal.data.batches import Batch, batch_loader
-from monai_temporal.data.folds import Fold
 from monai_temporal.engines.evaluator import CollectingEvaluator
+from monai_temporal.engines.parts import Parts
 from monai_temporal.engines.text import TextTrainer
 from monai_temporal.metrics.calibration import fit_scaling
 from monai_temporal.networks.text_guided import TextGuidedClassifier, embed_texts
-from monai_temporal.transforms.augment import RandAugmentBatch
+from monai_temporal.training.fitted import Fitted, Outputs, Supervision, save_fit, stored, with_copies
+from monai_temporal.training.settings import TextSettings
+from monai_temporal.training.stage import Setup, Stage
 from monai_temporal.utils.hardware import fast_dtype
 from monai_temporal.utils.ranks import is_writer
-from monai_temporal.workflows.films import classifier_rows, packed_reader
-from monai_temporal.workflows.fitted import (
-    Fitted,
-    Outputs,
-    cached_scores,
-    load_fit,
-    save_fit,
-    single_split,
-    with_copies,
-    with_training_shares,
-)
-from monai_temporal.workflows.run import Run
-from monai_temporal.workflows.settings import TextSettings
+from monai_temporal.utils.weights import load_tensors
 
 _embed = lru_cache(embed_texts)
 
 
 def description_vectors(settings: TextSettings) -> torch.Tensor:
+    """A vector (grades, width) for each grade's description."""
     if settings.model == "random" or settings.form == "plain":
         return torch.randn(len(settings.descriptions), 768, generator=torch.Generator().manual_seed(0))
     return _embed(settings.descriptions, settings.model)
 
 
-def fit_text(run: Run, fold: Fold, tuned: Fitted) -> Fitted:
-    """Replace the head of `tuned`, the fold's fine-tuned model, by the image and text branches."""
-    settings, vectors, (train, held) = run.method.text, description_vectors(run.method.text), single_split(run, fold)
-    read = packed_reader(run, tuned.finish, classifier_rows(run))
-    encoder = {name: value for name, value in tuned.weights.items() if name.startswith("embedder.")}
-    arguments: dict[str, Any] = settings.model_dump(include={"form", "width", "layers", "heads", "text_dropout"})
-    arguments |= {"classes": run.options.classes, "text_width": vectors.shape[1]}
-    arguments |= {name: tuned.definition[name] for name in ("embedder", "mirror")}
+@dataclass(eq=False)
+class TextStage(Stage[Fitted]):
+    """Replaces the head of a fold's fine-tuned model by the image and text branches."""
 
-    def build(learnt: dict[str, torch.Tensor]) -> TextGuidedClassifier:
-        torch.manual_seed(run.seed)
-        network = TextGuidedClassifier(**arguments)
-        network.set_texts(vectors)
-        network.load_state_dict(network.state_dict() | encoder | learnt)
+    name = "text"
+    setup: Setup
+    settings: TextSettings
+    parts: Parts
+    tuned: Fitted
+    films: Films
+    fetch: Fetch
+    """Gives rows' films (B, 1, S, S) as uint8."""
+    supervision: Supervision
+
+    def __post_init__(self) -> None:
+        self.labels = self.supervision.labels
+        validates = self.supervision.holds[:, 0]
+        self.train = np.flatnonzero((self.labels >= 0) & self.supervision.training & ~validates)
+        self.held = np.flatnonzero((self.labels >= 0) & validates)
+        self.vectors = description_vectors(self.settings)
+        self.encoder = {name: value for name, value in self.tuned.weights.items() if name.startswith("embedder.")}
+        self.arguments = self.settings.model_dump(include={"form", "width", "layers", "heads", "text_dropout"})
+        self.arguments |= {"classes": self.supervision.task.classes, "text_width": self.vectors.shape[1]}
+        self.arguments |= {name: self.tuned.definition[name] for name in ("embedder", "mirror")}
+
+    def inputs(self) -> list[Any]:
+        vectors = self.vectors.numpy().round(3).tolist()
+        return [self.tuned.folder.name, self.settings.model_dump(), vectors, self.setup.seed, *self.parts.key]
+
+    def make(self, folder: Path) -> None:
+        samples, augmented = with_copies(self.labels[self.train], self.settings.augment_grades)
+
+        def fetch(picked: np.ndarray) -> Batch:
+            rows = self.train[samples[picked]]
+            labels = torch.from_numpy(self.labels[rows])
+            return {"inputs": self.fetch(rows), "labels": labels, "augmented": augmented[picked]}
+
+        network = self._network({})
+        trainer = TextTrainer(
+            network,
+            self.setup.batches(len(samples), fetch, self.settings.batch_size),
+            self.settings,
+            augment=self.parts.build_augmentation(self.settings.augmentation),
+            loss=self.parts.build_loss(),
+            validate=self._validation_loss if len(self.held) else None,
+            **self.setup.trainer_options("text", folder, self.parts),
+        )
+        trainer.run()
+        if is_writer():
+            learnt = {name: value for name, value in network.state_dict().items() if name not in self.encoder}
+            logits = self._outputs(network, self.held)["logits"] if len(self.held) else torch.zeros(0)
+            save_fit(folder, learnt, trainer.kept_epoch, logits)
+
+    def result(self, folder: Path) -> Fitted:
+        fit = load_tensors(folder / "fit.pt")
+
+        def compute(rows: np.ndarray) -> Outputs:
+            return self._outputs(self._network(fit["weights"]), rows)
+
+        score = stored(compute, self.setup.store, self.films, folder)
+        held_logits = fit["held_logits"].numpy()
+        return Fitted(
+            folder=folder,
+            definition={"_target_": "monai_temporal.networks.TextGuidedClassifier", **self.arguments},
+            weights=self.encoder | fit["weights"],
+            finish=self.tuned.finish,
+            epoch=fit["epoch"],
+            held=self.held,
+            held_logits=held_logits,
+            calibration=self.supervision.calibration(self.held, held_logits, self.train, score),
+            score=score,
+        )
+
+    def _network(self, learnt: dict[str, torch.Tensor]) -> TextGuidedClassifier:
+        torch.manual_seed(self.setup.seed)
+        network = TextGuidedClassifier(**copy.deepcopy(self.arguments))
+        network.set_texts(self.vectors)
+        network.load_state_dict(network.state_dict() | self.encoder | learnt)
         network.embedder.encoder.train_last(0)
         return network
 
-    def outputs(network: nn.Module, rows: np.ndarray, dtype: torch.dtype = torch.float32) -> Outputs:
-        batches = batch_loader(len(rows), lambda picked: {"films": read(rows[picked])}, batch_size=settings.batch_size)
-        return CollectingEvaluator(
-            network, batches, lambda batch: {"logits": network(batch["films"] / 255)}, device=run.device, dtype=dtype
-        ).collect()
+    def _outputs(self, network: nn.Module, rows: np.ndarray, dtype: torch.dtype = torch.float32) -> Outputs:
+        def step(batch: Batch) -> Outputs:
+            return {"logits": network(batch["films"] / 255)}
 
-    def validate(network: nn.Module) -> float:
-        logits = outputs(network, held, fast_dtype(run.device))["logits"].numpy()
-        return fit_scaling(logits, np.eye(run.options.classes)[run.labels(held)])[1]
+        size = self.settings.batch_size
+        batches = batch_loader(len(rows), lambda picked: {"films": self.fetch(rows[picked])}, batch_size=size)
+        return CollectingEvaluator(network, batches, step, device=self.setup.device, dtype=dtype).collect()
 
-    def make(folder: Path) -> None:
-        labels = run.labels(train)
-        samples, augmented = with_copies(labels, settings.augment_grades)
-
-        def fetch(picked: np.ndarray) -> Batch:
-            grades = torch.from_numpy(labels[samples[picked]])
-            return {"inputs": read(train[samples[picked]]), "labels": grades, "augmented": augmented[picked]}
-
-        network, pin = build({}), run.device.type == "cuda"
-        batches = batch_loader(len(samples), fetch, batch_size=settings.batch_size, training=True, pin=pin)
-        trainer = TextTrainer(
-            network, batches, settings, augment=RandAugmentBatch(settings.augmentation), device=run.device,
-            seed=run.seed, name=run.title("text", fold), folder=folder, validate=validate if len(held) else None,
-        )  # fmt: skip
-        trainer.run()
-        if is_writer():
-            learnt = {name: value for name, value in network.state_dict().items() if name not in encoder}
-            save_fit(
-                folder, learnt, trainer.kept_epoch, outputs(network, held)["logits"] if len(held) else torch.zeros(0)
-            )
-
-    inputs = [tuned.folder.name, settings.model_dump(), vectors.numpy().round(3).tolist(), run.seed]
-    folder = run.stages.run("text", inputs, make, together=True)
-    fit = load_fit(run, folder, held)
-    learnt = fit.pop("weights")
-    fitted = Fitted(
-        definition={"_target_": "monai_temporal.networks.TextGuidedClassifier", **arguments},
-        weights=encoder | learnt,
-        finish=tuned.finish,
-        score=lambda rows: cached_scores(run, folder, rows, lambda wanted: outputs(build(learnt), wanted)),
-        **fit,
-    )
-    return with_training_shares(run, fitted, train)
+    def _validation_loss(self, network: nn.Module) -> float:
+        logits = self._outputs(network, self.held, fast_dtype(self.setup.device))["logits"].numpy()
+        return fit_scaling(logits, np.eye(logits.shape[1])[self.labels[self.held]])[1]

@@ -1,9 +1,10 @@
-"""A run's output folder: one run at a time, and no result is ever lost."""
+"""An output folder: one run at a time, and no result is ever lost."""
 
 from __future__ import annotations
 
 import logging
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -14,7 +15,7 @@ from filelock import FileLock, Timeout
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import read_json, write_json
 from monai_temporal.utils.ranks import is_writer
-from monai_temporal.workflows.options import FORMAT_VERSION, check_format
+from monai_temporal.utils.version import FORMAT_VERSION, check_format
 
 logger = logging.getLogger(__name__)
 RESULTS = ("bundle", "predictions.csv", "set_aside.csv", "metrics.json", "report.html")
@@ -39,15 +40,24 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 class Results:
-    """Some or all of the files `names` in `folder`, with a `record` of the inputs that they came from."""
+    """The results in an output folder, with a record of the inputs that they came from.
+
+    Args:
+        folder: the output folder.
+        names: the files and folders that may be among the results.
+        record: the name of the record's file.
+    """
 
     def __init__(self, folder: Path, names: Sequence[str], record: str = "run.json") -> None:
-        self.folder, self.names, self.record = folder, names, folder / record
+        self.folder = folder
+        self.names = names
+        self.record = folder / record
         self.recorded = read_json(self.record) if self.record.exists() else {}
         if self.recorded:
             check_format(self.recorded.get("format_version"), self.record)
 
     def finished(self, identity: str) -> bool:
+        """Whether the folder holds whole results of the inputs whose key is `identity`."""
         same = self.recorded.get("identity") == identity
         return same and all(_is_whole(self.folder / name) for name in self.recorded["files"])
 
@@ -64,6 +74,17 @@ class Results:
         for name in (*files, self.record.name):
             (staging / name).rename(self.folder / name)
         staging.rmdir()
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Give an empty folder that becomes `path` once the block has ended without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as private:
+        staging = Path(private, path.name)
+        staging.mkdir()
+        yield staging
+        staging.rename(path)
 
 
 def _is_whole(result: Path) -> bool:

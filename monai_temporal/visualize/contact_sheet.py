@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,85 +10,77 @@ from importlib import resources
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
-from scipy import ndimage
 
-from monai_temporal.transforms.lung_masks import LEFT, RIGHT
-from monai_temporal.transforms.prepare import Anatomy, View
-from monai_temporal.transforms.zones import zone_boxes
+from monai_temporal.transforms.anatomy import Anatomy
+from monai_temporal.transforms.crops import Crop
 
 SIDE = 200
-"""Of each of a panel's two pictures, in pixels."""
-RIGHT_COLOUR, LEFT_COLOUR, BOX_COLOUR, NOTE_COLOUR = (86, 180, 233), (230, 159, 0), (240, 228, 66), (255, 130, 110)
-_BACKGROUND, _TEXT = (32, 32, 36), (230, 230, 230)
-_COLUMNS, _GAP, _LINE = 4, 14, 15
-_LEGENDS = {
-    "chest": "Left: the film, its right lung in blue, its left lung in orange, and the six zones in yellow.",
-    "knee": "Left: the film, with the joint's box and its two halves in yellow. A left knee is then mirrored.",
-}
+"""Of each of a tile's two pictures, in pixels."""
+RIGHT_COLOUR = (86, 180, 233)
+LEFT_COLOUR = (230, 159, 0)
+BOX_COLOUR = (240, 228, 66)
+NOTE_COLOUR = (255, 130, 110)
+_BACKGROUND = (32, 32, 36)
+_TEXT = (230, 230, 230)
+_COLUMNS = 4
+_GAP = 14
+_LINE = 15
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class Tile:
+    """One chest or knee on the sheet."""
+
     film: Image.Image
     """From :func:`thumbnail`."""
-    view: View
+    crop: Crop
     seen: np.ndarray
-    """The finished view, uint8 (S, S)."""
+    """The finished crop, uint8 (S, S)."""
     caption: str
 
 
 def thumbnail(film: np.ndarray) -> Image.Image:
-    """A film (H, W) in [0, 1], at the size of a panel."""
+    """A film (H, W) in [0, 1], at the size of a tile."""
     return ImageOps.contain(Image.fromarray(np.rint(film * 255).astype(np.uint8)), (SIDE, SIDE))
 
 
-def contact_sheet(panels: Sequence[Panel], *, anatomy: Anatomy, title: str, field: float = 1.0) -> Image.Image:
-    """Lay out `panels`. `field` is the central share of a view's height that the encoder sees."""
-    width, height, top = 2 * SIDE + 2 + _GAP, SIDE + 3 * _LINE + _GAP, 2 * _GAP + 3 * _LINE
-    columns = max(2, min(_COLUMNS, len(panels)))
-    sheet = Image.new("RGB", (_GAP + columns * width, top + -(-len(panels) // columns) * height), _BACKGROUND)
-    draw, font = ImageDraw.Draw(sheet), _font(11)
+def contact_sheet(tiles: Sequence[Tile], *, anatomy: Anatomy, title: str, field: float = 1.0) -> Image.Image:
+    """Lay out films on one picture.
+
+    Args:
+        tiles: the films.
+        anatomy: draws what was found on each.
+        title: stands at the top.
+        field: the central share of a crop's height that the encoder sees.
+    """
+    width = 2 * SIDE + 2 + _GAP
+    height = SIDE + 3 * _LINE + _GAP
+    top = 2 * _GAP + 3 * _LINE
+    columns = max(2, min(_COLUMNS, len(tiles)))
+    rows = math.ceil(len(tiles) / columns)
+    sheet = Image.new("RGB", (_GAP + columns * width, top + rows * height), _BACKGROUND)
+    draw = ImageDraw.Draw(sheet)
+    font = _font(11)
     draw.text((_GAP, _GAP), title, _TEXT, _font(17))
-    draw.text((_GAP, _GAP + 1.8 * _LINE), f"{_LEGENDS[anatomy]} Right: the network's input.", _TEXT, font)
-    for number, panel in enumerate(panels):
-        x, y = _GAP + number % columns * width, top + number // columns * height
-        marked = _with_lungs(panel) if anatomy == "chest" else _with_joint(panel)
-        for left, picture in ((x, marked), (x + SIDE + 2, _within(panel.seen, field))):
+    draw.text((_GAP, _GAP + 1.8 * _LINE), f"{anatomy.legend} Right: the network's input.", _TEXT, font)
+    for number, tile in enumerate(tiles):
+        x = _GAP + number % columns * width
+        y = top + number // columns * height
+        pictures = {x: anatomy.outline(tile.film, tile.crop), x + SIDE + 2: _within(tile.seen, field)}
+        for left, picture in pictures.items():
             sheet.paste(picture, (left + (SIDE - picture.width) // 2, y + (SIDE - picture.height) // 2))
-        source = {"supplied": " (supplied mask)" if anatomy == "chest" else " (supplied box)"}
-        caption = " ".join(panel.caption.split()) + source.get(panel.view.found_by, "")
-        lines = [(caption, _TEXT), *((line, NOTE_COLOUR) for line in textwrap.wrap(panel.view.note, 66, max_lines=2))]
-        for row, (text, colour) in enumerate(lines):
-            draw.text((x, y + SIDE + 3 + row * _LINE), _fitted(text, font, 2 * SIDE), colour, font)
+        for line, (text, colour) in enumerate(_caption(tile)):
+            draw.text((x, y + SIDE + 3 + line * _LINE), _fitted(text, font, 2 * SIDE), colour, font)
     return sheet
 
 
-def _with_lungs(panel: Panel) -> Image.Image:
-    """Without a mask, the zones are the fixed grid that the temporal network then gets."""
-    view = panel.view
-    picture = panel.film.convert("RGB")
-    box = np.rint(np.tile(picture.size, 2) * view.box).astype(int).tolist()
-    pixels = np.array(picture.crop(box))
-    if view.mask is not None:
-        labels = np.asarray(Image.fromarray(view.mask).resize(pixels.shape[1::-1], Image.Resampling.NEAREST))
-        for lung, colour in ((RIGHT, RIGHT_COLOUR), (LEFT, LEFT_COLOUR)):
-            pixels[(labels == lung) & ~ndimage.binary_erosion(labels == lung, iterations=2)] = colour
-    chest = Image.fromarray(pixels)
-    scale = np.tile(np.divide(chest.size, len(view.pixels)), 2)
-    for zone in zone_boxes(view.pixels.shape, view.labels):
-        ImageDraw.Draw(chest).rectangle((scale * zone).tolist(), outline=BOX_COLOUR)
-    picture.paste(chest, box[:2])
-    return picture
-
-
-def _with_joint(panel: Panel) -> Image.Image:
-    picture = panel.film.convert("RGB")
-    limits = np.tile(np.subtract(picture.size, 1), 2)
-    x0, y0, x1, y1 = (limits * panel.view.box).tolist()
-    draw = ImageDraw.Draw(picture)
-    draw.rectangle(np.clip([x0, y0, x1, y1], 0, limits).tolist(), outline=BOX_COLOUR, width=2)
-    draw.line([(x0 + x1) / 2, y0, (x0 + x1) / 2, y1], BOX_COLOUR)
-    return picture
+def _caption(tile: Tile) -> list[tuple[str, tuple[int, int, int]]]:
+    """The lines under a tile, each with its colour."""
+    caption = " ".join(tile.caption.split())
+    if tile.crop.found_by == "supplied":
+        caption += " (supplied box)" if tile.crop.mask is None else " (supplied mask)"
+    notes = textwrap.wrap(tile.crop.note, 66, max_lines=2)
+    return [(caption, _TEXT), *((line, NOTE_COLOUR) for line in notes)]
 
 
 def _within(seen: np.ndarray, field: float) -> Image.Image:

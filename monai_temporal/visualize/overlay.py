@@ -7,16 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from monai_temporal.transforms.prepare import View
+from monai_temporal.transforms.crops import Crop
 
 
-def heat_on_film(shape: Sequence[int], views: Sequence[View], maps: np.ndarray) -> np.ndarray:
-    """Put each view's map (S, S) back where the view lies on a film of `shape` (rows, columns)."""
+def heat_on_film(shape: Sequence[int], crops: Sequence[Crop], maps: np.ndarray) -> np.ndarray:
+    """Put each crop's map (S, S) back where the crop lies on a film of `shape` (rows, columns)."""
     canvas = np.zeros(shape, np.float32)
-    for view, heat in zip(views, maps, strict=True):
-        x0, y0, x1, y1 = view.box
+    for crop, heat in zip(crops, maps, strict=True):
+        x0, y0, x1, y1 = crop.box
         extent = len(heat) * np.array([-x0 / (x1 - x0), -y0 / (y1 - y0), (1 - x0) / (x1 - x0), (1 - y0) / (y1 - y0)])
-        upright = Image.fromarray(np.ascontiguousarray(heat[:, ::-1] if view.side == "L" else heat, np.float32))
+        upright = Image.fromarray(np.ascontiguousarray(heat[:, ::-1] if crop.side == "L" else heat, np.float32))
         placed = upright.transform(
             (shape[1], shape[0]), Image.Transform.EXTENT, extent.tolist(), Image.Resampling.BILINEAR
         )

@@ -1,1 +1,1 @@
-"""The pipeline that runs the stages over folds, its report, and inference."""
+"""The objects and functions that bundles' configs name."""

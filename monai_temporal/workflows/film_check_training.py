@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from monai_temporal.data.batches import Batch, batch_loader
-from monai_temporal.data.synthetic_films import Pools, film_batch
+from monai_temporal.training.synthetic.films import Pools, film_batch
 from monai_temporal.engines.schedule import Schedule
 from monai_temporal.engines.trainer import Losses, StageTrainer
 from monai_temporal.networks.film_classifier import FILM_KINDS, FilmClassifier

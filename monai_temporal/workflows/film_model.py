@@ -1,45 +1,84 @@
-"""A trained bundle as one object that predicts."""
+"""A trained bundle as one object that predicts. Every way of predicting comes here."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
 import torch
-from monai.bundle import ConfigComponent, ConfigParser
 from monai.inferers import Inferer, SimpleInferer
 
+from monai_temporal.bundle.config import Config
+from monai_temporal.bundle.reader import Bundle
+from monai_temporal.handlers.progress import progress_bar
 from monai_temporal.metrics.calibration import Calibration
 from monai_temporal.metrics.standing import Standing
 from monai_temporal.networks.snapshot import SingleFilmNetwork
+from monai_temporal.prediction.journal import Journal
+from monai_temporal.prediction.listing import FilmSource, check_wanted, list_films
+from monai_temporal.targets import TASKS, Target
+from monai_temporal.transforms.crops import Crop, Prepared, join_notes
 from monai_temporal.transforms.finish import FinishFilm
-from monai_temporal.transforms.prepare import PrepareFilm, View
-from monai_temporal.utils.errors import InputError, user_error
+from monai_temporal.transforms.prepare import PrepareFilm
+from monai_temporal.utils.describe import describe
+from monai_temporal.utils.errors import InputError, UnusableImageError, suggestion
 from monai_temporal.utils.files import StrPath, file_digest
-from monai_temporal.utils.hardware import pick_device, place_network
+from monai_temporal.utils.hardware import pick_device, place_network, suggesting_smaller_batch
 from monai_temporal.utils.parallel import chunks, ordered_map
-from monai_temporal.utils.weights import load_weights
+from monai_temporal.utils.version import check_format
 from monai_temporal.visualize.saliency import grad_cam
-from monai_temporal.workflows.bundle_standing import read_standing
-from monai_temporal.workflows.journal import configuration
-from monai_temporal.workflows.options import check_format
-from monai_temporal.workflows.typed_options import literal
+
+logger = logging.getLogger(__name__)
+Row = dict[str, Any]
+"""A manifest's row, or a row of ``predictions.csv``."""
+Film = Prepared | str
+"""A prepared film, or the reason why there is none."""
 
 _SHARE = 2
-"""The views that one CPU thread takes at a time. A team of threads would wait on any that is decoding a film."""
+"""The crops that one CPU thread takes at a time. A team of threads would wait on any that is decoding a film."""
+_CELLS = ("mask", "box", "side", "view")
+
+
+class History(Protocol):
+    """Adds predictions from a patient's earlier visits, as :class:`HistoryModel` does."""
+
+    def extend(
+        self, table: pd.DataFrame, rows: pd.DataFrame, journal: Journal | None = None
+    ) -> tuple[pd.DataFrame, pd.DataFrame]: ...
+
+
+class Recorder:
+    """What becomes of each film's predictions as they are made. This one keeps nothing."""
+
+    def finished(self, number: int, row: Row) -> list[Row] | None:
+        """The predictions for the manifest's row of this `number`, if they were made earlier."""
+        return None
+
+    def record(self, number: int, row: Row, crops: list[Crop], predictions: list[Row]) -> list[Row]:
+        """Keep a film's new `predictions`, and give them back with any further columns."""
+        return predictions
 
 
 class FilmModel:
     """A bundle's preparation, network and calibration.
 
-    ``FilmModel.from_bundle(folder).predict("film.dcm")`` gives the rows of ``predictions.csv`` for one film.
-
     Args:
+        network: untrained. It gets its weights when it is first used.
         models: the folder with ``model.pt`` and ``calibration.json``.
+        prepare: turns a file into crops.
+        finish: turns a crop into the network's input.
+        task: what is predicted, as ``--task`` takes it. By default the anatomy's usual one.
+        device: ``auto`` is a CUDA device where there is one.
+        inferer: calls the network.
+
+    Example:
+        >>> FilmModel.from_bundle("knee_kl_classification", device="cpu").standing.beats_chance
+        True
     """
 
     def __init__(
@@ -49,120 +88,203 @@ class FilmModel:
         prepare: PrepareFilm,
         finish: FinishFilm,
         *,
+        task: Target | str | None = None,
         device: str | torch.device = "auto",
         inferer: Inferer | None = None,
     ) -> None:
-        self.prepare, self.finish, self.inferer, self.models = prepare, finish, inferer or SimpleInferer(), Path(models)
-        self.device, self._untrained = pick_device(device), network
+        self.models = Path(models)
+        self.bundle = Bundle(self.models.parent, self.models)
+        self.prepare = prepare
+        self.finish = finish
+        self.task = TASKS.build(task or prepare.anatomy.task)
+        self.device = pick_device(device)
+        self.inferer = inferer or SimpleInferer()
+        self.history: History | None = None
+        self._untrained = network
+
+    @classmethod
+    def from_bundle(cls, bundle_root: StrPath, **options: Any) -> FilmModel:
+        """The model of a trained or shipped bundle, with its history model if it has one.
+
+        Args:
+            bundle_root: the bundle's folder, or a shipped one's name.
+            options: change those of its ``inference.json``, such as `device`.
+        """
+        bundle = Bundle.open(bundle_root)
+        if not bundle.is_classifier:
+            raise InputError(f"{bundle_root} outlines lungs. Run it with `monai-temporal predict`, or use SegmentLungs.")
+        config = Config.of(bundle, "inference.json", options)
+        model = config.build("model").load()
+        model.history = config.build("history")
+        return model
 
     @cached_property
     def network(self) -> SingleFilmNetwork:
         """Loaded on first use, since MONAI's `check_properties` builds this object even in an untrained bundle."""
-        if not (path := self.models / "model.pt").is_file():
-            raise InputError(f"{path}: no such weights file. Give a trained bundle as --bundle_root.")
-        load_weights(self._untrained, path)
-        return place_network(self._untrained.eval().requires_grad_(False), self.device)
+        return place_network(self.bundle.network(self._untrained), self.device)
 
     @cached_property
     def calibration(self) -> Calibration:
-        return Calibration.load(self.models / "calibration.json")
+        return self.bundle.calibration(self.task)
 
     @cached_property
     def standing(self) -> Standing:
         """On whom the model was measured, how well it did, and whether it is calibrated."""
-        return read_standing(self.models)
-
-    def identity(self) -> list[Any]:
-        """Everything but the film and its row that a prediction depends on."""
-        paths = [*self.models.iterdir(), *self.models.parent.glob("configs/metadata.json")]
-        files = {path.name: file_digest(path) for path in paths if path.is_file()}
-        steps = [self.prepare.identity(), self.finish.settings, configuration(self.network)]
-        return [files, *steps, configuration(self.inferer), self.device.type]
+        return self.bundle.standing()
 
     def load(self) -> Self:
         """Load every file now, so that a wrong one is refused before any film is read."""
-        prepare = self.prepare
-        _ = self.network, self.calibration, self.standing
-        _ = prepare.correct, prepare.recognise, prepare.segment, prepare.locate
+        if (metadata := self.bundle.configs / "metadata.json").exists():
+            check_format(self.bundle.metadata.get("format_version"), metadata)
+        for name in ("network", "calibration", "standing"):
+            getattr(self, name)
+        self.prepare.load()
         return self
 
-    @classmethod
-    def from_bundle(cls, bundle_root: StrPath, **options: Any) -> FilmModel:
-        """`options` change those of the bundle's ``inference.json``, such as `device`."""
-        return bundle_object(bundle_root, "model", **options).load()
+    def identity(self) -> list[Any]:
+        """Everything but the film and its row that a prediction depends on."""
+        paths = [*self.models.iterdir(), *self.bundle.configs.glob("metadata.json")]
+        files = {path.name: file_digest(path) for path in paths if path.is_file()}
+        steps = describe([self.finish.settings, self.network, self.inferer, self.task])
+        return [files, self.prepare.identity(), steps, self.device.type]
 
-    def predict(self, image: StrPath, **row: Any) -> pd.DataFrame:
-        """One row for the film, or for each of its knees. `row` may give its `mask`, `box` and `side`."""
-        views = self.prepare({"image": image, **row}).views
-        table = prediction_columns(self.logits(views), self.calibration)
-        if self.prepare.anatomy == "knee":
-            table["side"] = [view.side for view in views]
-        return table.assign(note=[self.note(view) for view in views])
+    def predict(self, films: FilmSource, **options: Any) -> pd.DataFrame:
+        """The rows of ``predictions.csv``: one for each film, or for each of its knees.
 
-    def note(self, view: View) -> str:
-        """The doubts about a view's prediction: those about the film, and those about the model."""
-        return join_notes(view.note, self.standing.note)
+        A film that can't be used has its reason under `error`.
 
-    def inputs(self, views: Sequence[View]) -> torch.Tensor:
-        return torch.from_numpy(np.stack([self.finish(view) for view in views]))[:, None].to(self.device) / 255
+        Args:
+            films: a table, a DataFrame, a folder, a file or a list of files.
+            options: `columns` and `date_order` for a table; or `mask`, `box`, `side` and `view` for every film.
+        """
+        rows = _listed(films, options)
+        table = self.predict_rows(rows)
+        if self.history:
+            table, _ = self.history.extend(table, rows)
+        return self.tidy(table)
 
-    def logits(self, views: Sequence[View]) -> np.ndarray:
-        """Uncalibrated, (len(views), classes)."""
-        if self.device.type != "cpu" or len(views) < _SHARE * torch.get_num_threads():
-            return self._logits(views)
-        self.network  # noqa: B018 (loaded before threads ask for it)
-        return np.concatenate(list(ordered_map(self._logits, chunks(views, _SHARE))))
+    def embed(self, films: FilmSource, **options: Any) -> pd.DataFrame:
+        """The encoder's features: `image`, `side` for knees, and `e_0`, `e_1`, ...
+
+        It takes what :meth:`predict` takes. If any film can't be used, a last column `error` gives the reasons.
+        """
+        parts = []
+        for batch in self._batches(_listed(films, options), 16, Recorder()):
+            known, crops = self._known(batch)
+            usable = known.index[known["error"] == ""]
+            features = pd.DataFrame(self._over_crops(self._embed, crops), usable) if crops else pd.DataFrame()
+            parts.append(known[["image", "side", "error"]].join(features.add_prefix("e_")))
+        table = pd.concat(parts, ignore_index=True)
+        errors = table.pop("error")
+        return self.tidy(table.assign(error=errors) if errors.ne("").any() else table)
+
+    def predict_rows(self, rows: pd.DataFrame, *, batch_size: int = 16, recorder: Recorder | None = None) -> pd.DataFrame:
+        """Predictions for a manifest's `rows`, each with the numbers of its `film` and of its `crop` on that film.
+
+        Films are decoded in threads while the network runs, and a bad one costs one row.
+        """
+        recorder = recorder or Recorder()
+        found: list[Row] = []
+        for batch in self._batches(rows, batch_size, recorder):
+            new = [(number, row, film) for number, row, film in batch if not isinstance(film, list)]
+            with suggesting_smaller_batch("predicting", batch_size):
+                predicted = self._predictions(new)
+                for number, row, film in batch:
+                    own = film if isinstance(film, list) else [one for one in predicted if one["film"] == number]
+                    if isinstance(film, Prepared):
+                        own = self._recorded(recorder, number, row, film, own)
+                    found += [one | {"film": number} for one in own]
+        return pd.DataFrame(found).astype({"prediction": "Int64"})
+
+    def tidy(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A `table` without the columns that are of no use to its reader."""
+        unwanted = ["film", "crop"] if self.prepare.anatomy.sided else ["film", "crop", "side"]
+        return table.drop(columns=unwanted, errors="ignore")
+
+    def prepared(self, row: Row) -> Film:
+        """A manifest's `row` as a prepared film, or else the reason why it has none."""
+        try:
+            check_wanted(row)
+            return self.prepare(row)
+        except UnusableImageError as error:
+            return error.cause
+
+    def inputs(self, crops: Sequence[Crop]) -> torch.Tensor:
+        """The network's input (B, 1, S, S) in [0, 1]."""
+        return torch.from_numpy(np.stack([self.finish(crop) for crop in crops]))[:, None].to(self.device) / 255
+
+    def logits(self, crops: Sequence[Crop]) -> np.ndarray:
+        """Uncalibrated, (len(crops), classes)."""
+        return self._over_crops(self._logits, crops)
+
+    def heat_maps(self, crops: Sequence[Crop]) -> np.ndarray:
+        """For each crop, (S, S) in [0, 1]: what speaks for disease."""
+        return grad_cam(self.network, self.inputs(crops), self.task.evidence).cpu().numpy()
+
+    def _batches(self, rows: pd.DataFrame, size: int, recorder: Recorder) -> Iterator[list[tuple[int, Row, Any]]]:
+        """Each row's number and cells, with its finished predictions or else its :data:`Film`."""
+
+        def fetch(numbered: tuple[int, Row]) -> tuple[int, Row, Any]:
+            number, row = numbered
+            return number, row, recorder.finished(number, row) or self.prepared(row)
+
+        with progress_bar("predicting", len(rows)) as bar:
+            for batch in chunks(ordered_map(fetch, enumerate(rows.to_dict("records"))), size):
+                yield batch
+                bar.update(len(batch))
+
+    def _known(self, films: Sequence[tuple[int, Row, Film]]) -> tuple[pd.DataFrame, list[Crop]]:
+        """A row for each crop or refused film, with all that needs no network; and the crops."""
+        known = []
+        crops = []
+        for number, row, film in films:
+            cells = {"film": number, "crop": 0, "image": row["name"], "patient_id": row["patient_id"]}
+            if isinstance(film, str):
+                known.append(cells | {"side": row["side"], "error": film, "note": ""})
+                continue
+            for place, crop in enumerate(film.views):
+                note = join_notes(crop.note, self.standing.note)
+                known.append(cells | {"crop": place, "side": crop.side, "error": "", "note": note})
+            crops += film.views
+        return pd.DataFrame(known), crops
+
+    def _predictions(self, films: Sequence[tuple[int, Row, Film]]) -> list[Row]:
+        if not films:
+            return []
+        known, crops = self._known(films)
+        logits = self.logits(crops) if crops else np.zeros((0, self.task.classes))
+        answers = self.task.columns(logits, self.calibration).set_axis(known.index[known["error"] == ""])
+        doubts = ["error", "note"]
+        return pd.concat([known.drop(columns=doubts), answers, known[doubts]], axis=1).to_dict("records")
+
+    def _recorded(self, recorder: Recorder, number: int, row: Row, film: Prepared, predictions: list[Row]) -> list[Row]:
+        try:
+            return recorder.record(number, row, film.views, predictions)
+        except UnusableImageError as error:  # the file went or changed after it was prepared
+            return self._predictions([(number, row, error.cause)])
+
+    def _over_crops(self, compute: Callable[[Sequence[Crop]], np.ndarray], crops: Sequence[Crop]) -> np.ndarray:
+        if self.device.type != "cpu" or len(crops) < _SHARE * torch.get_num_threads():
+            return compute(crops)
+        self.load()  # before threads ask for the network
+        return np.concatenate(list(ordered_map(compute, chunks(crops, _SHARE))))
 
     @torch.no_grad()
-    def _logits(self, views: Sequence[View]) -> np.ndarray:
-        return self.inferer(self.inputs(views), self.network).cpu().numpy()
+    def _logits(self, crops: Sequence[Crop]) -> np.ndarray:
+        return self.inferer(self.inputs(crops), self.network).cpu().numpy()
 
-    def heat_maps(self, views: Sequence[View]) -> np.ndarray:
-        """For each view, (S, S) in [0, 1]: what speaks for a yes, or for KL 2 or more."""
-        return grad_cam(self.network, self.inputs(views)).cpu().numpy()
-
-
-def join_notes(*notes: str) -> str:
-    return "; ".join(filter(None, notes))
+    @torch.no_grad()
+    def _embed(self, crops: Sequence[Crop]) -> np.ndarray:
+        return self.network.embed(self.inputs(crops)).cpu().numpy()
 
 
-def prediction_columns(logits: np.ndarray, calibration: Calibration) -> pd.DataFrame:
-    """`prediction`, `p_0`, `p_1`, ..., `kl2_or_more` for grades, and `prediction_set`."""
-    p = calibration.probabilities(logits)
-    table = pd.DataFrame({"prediction": calibration.decide(p)} | {f"p_{k}": p[:, k] for k in range(p.shape[1])})
-    if p.shape[1] > 2:
-        table["kl2_or_more"] = p[:, 2:].sum(axis=1)
-    sets = calibration.sets(p)
-    return table.assign(prediction_set="" if sets is None else [" or ".join(map(str, np.flatnonzero(s))) for s in sets])
-
-
-def bundle_parser(bundle_root: StrPath, **options: Any) -> ConfigParser:
-    """The ``inference.json`` of a trained bundle."""
-    root, parser = Path(bundle_root).expanduser(), ConfigParser()
-    if not (root / "configs" / "inference.json").is_file():
-        raise InputError(f"{root} is not a bundle: it has no configs/inference.json")
-    parser.read_config(root / "configs" / "inference.json")
-    parser.read_meta(root / "configs" / "metadata.json")
-    check_format(parser.get("_meta_#format_version"), root)
-    parser.update({"bundle_root": literal(str(root.resolve())), **options})
-    return parser
-
-
-def bundle_object(bundle_root: StrPath, name: str, **options: Any) -> Any:
-    """Build one object of a bundle's ``inference.json``. A user's error comes without MONAI's wrapping."""
-    try:
-        return bundle_parser(bundle_root, **options).get_parsed_content(name)
-    except RuntimeError as error:
-        raise user_error(error) or error from None
-
-
-def build_network(definition: Mapping[str, Any]) -> SingleFilmNetwork:
-    return ConfigComponent(dict(definition)).instantiate()  # type: ignore[return-value]
-
-
-def load_network(bundle_root: Path) -> tuple[SingleFilmNetwork, dict[str, Any]]:
-    """A trained bundle's network, and its definition."""
-    definition = bundle_parser(bundle_root)["network_def"]
-    network = build_network(definition)
-    load_weights(network, bundle_root / "models" / "model.pt")
-    return network.eval(), definition
+def _listed(films: FilmSource, options: dict[str, Any]) -> pd.DataFrame:
+    valid = ("columns", "date_order", *_CELLS)
+    for name in options:
+        if name not in valid:
+            raise InputError(f"unknown option {name}. {suggestion(name, valid)}")
+    rows = list_films(films, columns=options.get("columns"), date_order=options.get("date_order"))
+    for name in _CELLS:
+        if options.get(name):
+            rows[name] = [options[name]] * len(rows)
+    return rows

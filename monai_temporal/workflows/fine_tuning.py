@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,21 +13,17 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch.nn import functional as F
 
+from monai_temporal.bundle.writer import BundleWriter
+from monai_temporal.cohort.copies import fingerprints_of
+from monai_temporal.cohort.folds import partition, strata
 from monai_temporal.data.batches import Batch, batch_loader
-from monai_temporal.data.fingerprints import fingerprint
-from monai_temporal.data.folds import partition, strata
 from monai_temporal.engines.schedule import Schedule
 from monai_temporal.engines.trainer import Losses, StageTrainer
-from monai_temporal.metrics.calibration import Calibration
 from monai_temporal.metrics.standing import Standing
 from monai_temporal.transforms.augment import RandAugmentBatch
-from monai_temporal.transforms.prepare import View
-from monai_temporal.utils.files import write_json
+from monai_temporal.transforms.crops import Crop
 from monai_temporal.utils.parallel import chunks
-from monai_temporal.utils.weights import save_weights
-from monai_temporal.workflows.bundle_standing import STANDING, mark_format
 from monai_temporal.workflows.film_model import FilmModel
-from monai_temporal.workflows.seen_films import record_seen
 
 _PARTS = 5
 _ADDENDUM = """
@@ -50,7 +45,8 @@ class _HeadTrainer(StageTrainer):
 
     def __init__(self, model: FilmModel, films: torch.Tensor, labels: torch.Tensor, schedule: Schedule) -> None:
         model.network.requires_grad_(True).embedder.encoder.train_last(0)
-        self.augment, self.scale = RandAugmentBatch(0.5), model.calibration.scale
+        self.augment = RandAugmentBatch(0.5)
+        self.scale = model.calibration.scale
         self.bias = torch.tensor(model.calibration.bias, device=model.device)
         batches = batch_loader(
             len(films),
@@ -75,51 +71,45 @@ def held_out_rows(rows: pd.DataFrame) -> np.ndarray:
 
 
 def fine_tune(
-    model: FilmModel, views: Sequence[View], rows: pd.DataFrame, schedule: Schedule, folder: Path
+    model: FilmModel, crops: Sequence[Crop], rows: pd.DataFrame, schedule: Schedule, folder: Path
 ) -> dict[str, Any]:
-    """Train `model` in place, write it to `folder` as a bundle, and give the figures of the held-out patients.
+    """Train a model's head, write it as a bundle, and give the figures of the held-out patients.
 
     Args:
-        rows: each view's `label` and `patient`, which is empty where it is unknown.
+        model: is trained in place.
+        crops: the labelled chests or knees.
+        rows: each crop's `label`, its fingerprints, and its `patient`, which is empty where it is unknown.
+        schedule: how to train.
+        folder: takes the bundle.
     """
-    held, labels = held_out_rows(rows), rows["label"].to_numpy(int)
-    checks = [view for view, out in zip(views, held, strict=True) if out]
-    films = torch.from_numpy(np.stack([model.finish(view) for view in views])[~held])[:, None]
-    before = _figures(model, checks, labels[held])
+    held = held_out_rows(rows)
+    labels = rows["label"].to_numpy(int)
+    held_crops = [crop for crop, is_held in zip(crops, held, strict=True) if is_held]
+    films = torch.from_numpy(np.stack([model.finish(crop) for crop in crops])[~held])[:, None]
+    before = _figures(model, held_crops, labels[held])
     _HeadTrainer(model, films, torch.from_numpy(labels[~held]), schedule).run()
     summary = {
         "trained_images": len(films),
-        "held_out_images": len(checks),
+        "held_out_images": len(held_crops),
         "held_out_patients": rows["patient"][held].nunique(),
         "before": before,
-        "after": _figures(model, checks, labels[held]),
+        "after": _figures(model, held_crops, labels[held]),
         "schedule": schedule.model_dump(exclude_none=True),
     }
-    _write_bundle(model, replace(model.calibration, set_floor=None, rows=0), summary, folder)
-    learnt_from = [fingerprint(view.pixels) for view, out in zip(views, held, strict=True) if not out]
-    record_seen(folder / "models", learnt_from, [model.models.parent])
+    writer = BundleWriter(model.bundle, folder, trained=True)
+    writer.weights(model.network)
+    writer.calibration(replace(model.calibration, set_floor=None, rows=0), Standing(calibrated=False))
+    writer.seen(fingerprints_of(rows[~held]), [model.bundle])
+    writer.record("fine_tuning.json", summary)
+    writer.card(model.bundle.card + _ADDENDUM.format(**summary))
     return summary
 
 
-def _figures(model: FilmModel, views: list[View], labels: np.ndarray) -> dict[str, float] | None:
-    if not views:
+def _figures(model: FilmModel, crops: list[Crop], labels: np.ndarray) -> dict[str, float] | None:
+    if not crops:
         return None
-    p = model.calibration.probabilities(np.concatenate([model.logits(part) for part in chunks(views, 16)]))
-    right, true = model.calibration.decide(p) == labels, p[np.arange(len(p)), labels]
-    return {"accuracy": float(right.mean()), "cross_entropy": float(-np.log(true.clip(1e-12)).mean())}
-
-
-def _write_bundle(model: FilmModel, calibration: Calibration, summary: dict[str, Any], folder: Path) -> None:
-    for part in ("configs", "docs", "models"):
-        (folder / part).mkdir()
-        for file in filter(Path.is_file, (model.models.parent / part).glob("*")):
-            shutil.copyfile(file, folder / part / file.name)
-    for licence in model.models.parent.glob("LICENSE"):
-        shutil.copyfile(licence, folder / licence.name)
-    mark_format(folder)
-    save_weights(model.network, folder / "models" / "model.pt")
-    calibration.save(folder / "models" / "calibration.json")
-    Standing(calibrated=False).save(folder / "models" / STANDING)
-    write_json(folder / "docs" / "fine_tuning.json", summary)
-    with (folder / "docs" / "README.md").open("a", encoding="utf-8") as card:
-        card.write(_ADDENDUM.format(**summary))
+    logits = np.concatenate([model.logits(batch) for batch in chunks(crops, 16)])
+    probabilities = model.calibration.probabilities(logits)
+    right = model.calibration.decide(probabilities) == labels
+    of_label = probabilities[np.arange(len(labels)), labels]
+    return {"accuracy": float(right.mean()), "cross_entropy": float(-np.log(of_label.clip(1e-12)).mean())}

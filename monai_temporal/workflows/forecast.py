@@ -5,82 +5,96 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
+from monai_temporal.bundle.reader import HISTORY
 from monai_temporal.data.series import find_series
 from monai_temporal.metrics.calibration import Calibration
 from monai_temporal.metrics.standing import Standing
 from monai_temporal.networks.series_classifier import SeriesClassifier
 from monai_temporal.networks.zone_features import ZoneFeatures
-from monai_temporal.transforms.finish import ZONES, Registration, SeriesZones
-from monai_temporal.transforms.prepare import View
-from monai_temporal.utils.errors import UnusableImageError
+from monai_temporal.prediction.journal import Journal
+from monai_temporal.transforms.crops import Crop, join_notes
+from monai_temporal.transforms.finish import Registration, SeriesZones
 from monai_temporal.utils.files import digest
 from monai_temporal.utils.weights import load_weights
-from monai_temporal.workflows.bundle_standing import read_history_standing
-from monai_temporal.workflows.film_model import FilmModel, join_notes
-from monai_temporal.workflows.journal import Journal
+from monai_temporal.workflows.film_model import FilmModel
 
 logger = logging.getLogger(__name__)
 _UNREGISTERED = "registration failed, so the history saw this film as it is"
+
+
+class Forecast(NamedTuple):
+    """For a series of T visits:"""
+
+    probabilities: np.ndarray
+    """(T - 1, classes), at each visit after the first."""
+    attention: list[np.ndarray]
+    """At each of those visits, (zones, visits so far)."""
+    failed: np.ndarray
+    """(T,): whether each visit's registration failed."""
 
 
 class HistoryModel:
     """The series network of a trained bundle. Its weights are loaded when it is first used.
 
     Args:
+        model: the bundle's single-film model, which prepares the films.
         network: the arguments of :class:`SeriesClassifier`.
         zones: the arguments of :class:`ZoneFeatures`.
+        registration: how later visits are moved onto the first.
     """
 
     def __init__(
         self, model: FilmModel, network: Mapping[str, Any], zones: Mapping[str, Any], registration: Registration
     ) -> None:
-        self.model, self.spec, self.zone_spec = model, network, zones
-        self.timed, self.zone_names = network["timed"], ZONES[model.prepare.anatomy]
+        self.model = model
+        self.spec = network
+        self.zone_spec = zones
+        self.timed = network["timed"]
         self.cut = SeriesZones(model.prepare.anatomy, model.finish, zones["size"], registration)
-        self.registration = registration
 
     @cached_property
     def standing(self) -> Standing:
-        return read_history_standing(self.model.models)
+        return self.model.bundle.standing(HISTORY)
 
     @cached_property
-    def _parts(self) -> tuple[ZoneFeatures, SeriesClassifier, Calibration]:
-        models: Path = self.model.models
-        encoder, network = ZoneFeatures(**self.zone_spec), SeriesClassifier(**self.spec)
-        load_weights(encoder, models / "zone_encoder.pt")
-        load_weights(network, models / "history.pt")
-        device = self.model.device
-        return encoder.to(device), network.eval().to(device), Calibration.load(models / "history_calibration.json")
+    def calibration(self) -> Calibration:
+        return self.model.bundle.calibration(self.model.task, HISTORY)
+
+    @cached_property
+    def _encoder(self) -> ZoneFeatures:
+        encoder = ZoneFeatures(**self.zone_spec)
+        load_weights(encoder, self.model.models / "zone_encoder.pt")
+        return encoder.to(self.model.device)
+
+    @cached_property
+    def _network(self) -> SeriesClassifier:
+        network = SeriesClassifier(**self.spec)
+        load_weights(network, self.model.models / "history.pt")
+        return network.eval().to(self.model.device)
 
     @torch.no_grad()
-    def __call__(
-        self, views: Sequence[View], times: Sequence[float]
-    ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
-        """Predict at each of T visits after the first, from that visit and earlier ones alone.
+    def __call__(self, crops: Sequence[Crop], times: Sequence[float]) -> Forecast:
+        """Predict at each visit after the first, from that visit and earlier ones alone.
 
-        Returns:
-            Probabilities (T - 1, classes); for each of these the attention (zones, visits so far); and for each of the
-            T visits whether its registration failed.
+        Args:
+            crops: one for each visit, in order.
+            times: each visit's, in days or as a rank.
         """
-        (encoder, network, calibration), device = self._parts, self.model.device
-        zones, failed = self.cut(views)
-        features = torch.stack([encoder(visit.to(device)) for visit in zones])[None]
+        device = self.model.device
+        zones, failed = self.cut(crops)
+        features = torch.stack([self._encoder(visit.to(device)) for visit in zones])[None]
         days = torch.tensor(np.subtract(times, times[0]), dtype=torch.float32, device=device)[None]
         mask = torch.ones_like(days, dtype=torch.bool)
-        outputs = [network(features[:, :n], mask[:, :n], days[:, :n]) for n in range(2, len(views) + 1)]
+        outputs = [self._network(features[:, :n], mask[:, :n], days[:, :n]) for n in range(2, len(crops) + 1)]
         logits = torch.cat([output.logits.mean(dim=1) for output in outputs]).cpu().numpy()
-        return (
-            calibration.probabilities(logits),
-            [output.attention[0].cpu().numpy() for output in outputs],
-            failed.numpy(),
-        )
+        attention = [output.attention[0].cpu().numpy() for output in outputs]
+        return Forecast(self.calibration.probabilities(logits), attention, failed.numpy())
 
     def extend(
         self, table: pd.DataFrame, rows: pd.DataFrame, journal: Journal | None = None
@@ -106,10 +120,10 @@ class HistoryModel:
         attention: list[tuple[Any, ...]] = []
         for index in series:
             own = [records[at] for at in index]
-            found = self._series([(films[record["film"]], record["view"]) for record in own], journal)
+            found = self._series([(films[record["film"]], record["crop"]) for record in own], journal)
             for at, error in zip(index, found["errors"], strict=True):
                 if error:
-                    known = ("film", "view", "image", "patient_id", "side")
+                    known = ("film", "crop", "image", "patient_id", "side")
                     records[at] = {name: records[at][name] for name in known} | {"error": error, "note": ""}
             seen = [record for record, error in zip(own, found["errors"], strict=True) if not error]
             attention += self._fill_in(seen, found, history)
@@ -120,25 +134,24 @@ class HistoryModel:
         )
 
     def _series(self, visits: list[tuple[dict[str, Any], int]], journal: Journal | None) -> dict[str, list[Any]]:
-        """What a call gives for the visits (a row and its view's number) whose `errors` are empty, as plain lists."""
+        """What a call gives for the visits (a row and its crop's number) whose `errors` are empty, as plain lists."""
         key = ""
         if journal:
-            options = [dict(self.spec), dict(self.zone_spec), self.registration]
-            key = digest(repr(options), [journal.key(row, view) for row, view in visits])
+            options = [dict(self.spec), dict(self.zone_spec), self.cut.registration]
+            key = digest(repr(options), [journal.key(row, crop) for row, crop in visits])
             if kept := journal.find(key):
                 return kept
         found: dict[str, list[Any]] = {"errors": [], "probabilities": [], "attention": [], "failed": []}
-        views = []
+        crops = []
         times = []
-        for row, view in visits:
-            try:
-                views.append(self.model.prepare(row).views[view])
+        for row, crop in visits:
+            film = self.model.prepared(row)  # the file may have gone or changed since its own prediction
+            found["errors"].append(film if isinstance(film, str) else "")
+            if not isinstance(film, str):
+                crops.append(film.views[crop])
                 times.append(row["time"])
-                found["errors"].append("")
-            except UnusableImageError as error:  # the file went or changed after its own prediction
-                found["errors"].append(error.cause)
-        if len(views) > 1:
-            probabilities, attention, failed = self(views, times)
+        if len(crops) > 1:
+            probabilities, attention, failed = self(crops, times)
             found["probabilities"] = probabilities.tolist()
             found["attention"] = [grid.tolist() for grid in attention]
             found["failed"] = failed.tolist()
@@ -154,11 +167,10 @@ class HistoryModel:
         for now, record in enumerate(records[1:], start=1):
             record.update(zip(columns, found["probabilities"][now - 1], strict=True))
             record["history_visits"] = now + 1
-            record["note"] = join_notes(
-                record["note"], _UNREGISTERED * found["failed"][now], self.standing.history_note
-            )
+            unregistered = _UNREGISTERED if found["failed"][now] else ""
+            record["note"] = join_notes(record["note"], unregistered, self.standing.history_note)
             attention += [
-                (record["image"], record["side"], records[visit]["image"], self.zone_names[zone], weight)
+                (record["image"], record["side"], records[visit]["image"], self.cut.anatomy.zones[zone], weight)
                 for (zone, visit), weight in np.ndenumerate(np.float32(found["attention"][now - 1]))
             ]
         return attention

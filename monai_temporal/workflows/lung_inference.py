@@ -31,10 +31,9 @@ from monai_temporal.utils.hardware import pick_device
 from monai_temporal.utils.settings import Settings
 from monai_temporal.utils.weights import load_weights
 from monai_temporal.workflows.inference import FilmDataset
-from monai_temporal.workflows.inputs import check_wanted
-from monai_temporal.workflows.journal import Journal, configuration
-from monai_temporal.workflows.prediction_folder import TABLE, archive_results, prediction_folder, report_outcome
-from monai_temporal.workflows.run_folder import locked
+from monai_temporal.prediction.listing import check_wanted
+from monai_temporal.prediction.folder import TABLE, journalled, prediction_folder, report_outcome
+from monai_temporal.utils.describe import describe
 
 
 class _Reader(Settings):
@@ -104,7 +103,7 @@ class LungModel:
 
     def identity(self) -> list[Any]:
         """Everything but the film and its row that a mask depends on."""
-        steps = [self.read.settings, configuration(self.network), configuration(self.inferer)]
+        steps = describe([self.read.settings, self.network, self.inferer])
         return [file_digest(self.weights), *steps, self.device.type]
 
     @torch.no_grad()
@@ -133,16 +132,13 @@ class LungEvaluator:
         self.output = prediction_folder(self.output_dir, self.dataset.source, images).resolve()
         self.model.load()
         rows = []
-        with locked(self.output), progress_bar("lungs", len(self.dataset)) as bar:
-            self.journal = Journal(self.output, self.model.identity())
-            archive_results(self.output, resumed=self.journal.resumed)
-            self.journal.start()
+        with journalled(self.output, self.model.identity()) as journal, progress_bar("lungs", len(self.dataset)) as bar:
+            self.journal = journal
             for row in self.dataset.data:
                 rows.append({"image": row["name"], "patient_id": row["patient_id"], **self._outcome(row)})
                 bar.update()
             table = pd.DataFrame(rows)
             write_table(table, self.output / TABLE)
-            self.journal.finish()
         report_outcome(table, self.output, "mask")
 
     def _outcome(self, row: Mapping[str, Any]) -> dict[str, str]:

@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from monai_temporal.data.cohort import same_patients
+from monai_temporal.cohort.copies import same_patients
 from monai_temporal.data.fingerprints import fingerprint
 from monai_temporal.data.readers import read_mask, read_radiograph, refused_view
 from monai_temporal.data.tables import read_manifest
@@ -27,9 +27,9 @@ from monai_temporal.utils.files import atomic_path, digest, file_digest, write_j
 from monai_temporal.utils.hardware import pick_device
 from monai_temporal.utils.settings import Settings
 from monai_temporal.utils.weights import load_weights, save_weights
-from monai_temporal.workflows.lung_trainer import FilmPool, LungTrainer, lung_dice
+from monai_temporal.engines.lungs import FilmPool, LungTrainer, lung_dice
 from monai_temporal.workflows.options import read_options
-from monai_temporal.workflows.run_folder import RESULTS, Results, locked
+from monai_temporal.utils.output_folder import RESULTS, Results, locked
 
 logger = logging.getLogger(__name__)
 _COPIED = ("LICENSE", "configs/metadata.json", "configs/logging.conf", "configs/train.yaml", "configs/inference.json")

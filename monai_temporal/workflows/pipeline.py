@@ -1,118 +1,182 @@
-"""What a bundle's training configs run."""
+"""The trainer and the dataset that a bundle's training configs build."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
 
-from monai_temporal import __version__
-from monai_temporal.data.tables import write_table
-from monai_temporal.metrics.standing import Standing
-from monai_temporal.utils.errors import InputError, exit_on_input_error
+from monai.data import Dataset
+
+from monai_temporal.data.tables import read_manifest, write_table
+from monai_temporal.reporting.export import export_bundle
+from monai_temporal.reporting.flow import describe_flow, set_aside
+from monai_temporal.reporting.training_figures import (
+    prediction_table,
+    run_flow,
+    run_notes,
+    scored_by,
+    training_figures,
+)
+from monai_temporal.reporting.training_report import training_report
+from monai_temporal.training.cross_validation import fit_fold
+from monai_temporal.training.experiment import FinalModel, run_experiment
+from monai_temporal.training.fold_stages import FoldStages
+from monai_temporal.training.intake import read_recipe, start_run
+from monai_temporal.training.run import Recipe, Run
+from monai_temporal.utils.describe import describe
+from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import digest, write_json, write_text
 from monai_temporal.utils.hardware import pick_device
+from monai_temporal.utils.output_folder import RESULTS, Results, locked
 from monai_temporal.utils.ranks import is_writer, joined
-from monai_temporal.workflows.cross_validation import fit_fold
-from monai_temporal.workflows.evaluation import evaluate, prediction_table
-from monai_temporal.workflows.export import export_bundle
-from monai_temporal.workflows.flow import cohort_notes, describe_cohort, set_aside
-from monai_temporal.workflows.history import fit_history
-from monai_temporal.workflows.intake import start_run
-from monai_temporal.workflows.options import FORMAT_VERSION, read_presets, training_values
-from monai_temporal.workflows.pretraining import pretrained_backbone
-from monai_temporal.workflows.report import render_report
-from monai_temporal.workflows.run import Run
-from monai_temporal.workflows.run_folder import RESULTS, Results, locked
-from monai_temporal.workflows.settings import Method, RunOptions
-from monai_temporal.workflows.study import conduct_study
-from monai_temporal.workflows.teaching import teach
+from monai_temporal.utils.version import FORMAT_VERSION, VERSION
+from monai_temporal.workflows.options import run_checked
 
 logger = logging.getLogger(__name__)
 Stage = Literal["pipeline", "pretrain", "temporal", "train"]
+_SECTIONS = {"pipeline": "recalibration", "train": "recalibration", "pretrain": "pretraining", "temporal": "temporal"}
+
+
+class CohortDataset(Dataset):
+    """A training's tables, and how to read them. Nothing is read until it is needed.
+
+    Args:
+        manifest: a table's path, or a DataFrame, with a row for each film.
+        options: `target`, `columns`, `date_order`, `pretrain_manifest`, `temporal_manifest` and `temporal_target`.
+    """
+
+    def __init__(self, manifest: Any, **options: Any) -> None:
+        self.options = {"manifest": manifest, **options}
+        self.transform = None  # type: ignore[assignment]
+
+    @cached_property
+    def data(self) -> list[dict[str, Any]]:  # type: ignore[override]
+        """The main table's rows, for MONAI's tools. Their labels are the trainer's to read."""
+        reading = {name: self.options.get(name) for name in ("columns", "date_order")}
+        return read_manifest(self.options["manifest"], **reading).rows.to_dict("records")
+
+
+class Pipeline:
+    """Trains a bundle on a cohort. Each stage of each fold has an Ignite engine of its own.
+
+    Args:
+        dataset: the cohort's tables.
+        stage: ``pipeline`` runs every stage on every fold, and reports. ``pretrain``, ``temporal`` and ``train`` run
+            one stage, after any earlier one that is not yet in the work folder.
+        options: the other options and the objects of ``pipeline.yaml``, which explains each. `max_epochs`, `loss`,
+            `optimizer` and `train_transforms` belong to the last stage that is run.
+    """
+
+    def __init__(self, dataset: CohortDataset, stage: Stage = "pipeline", **options: Any) -> None:
+        self.stage = stage
+        self.values = dataset.options | options
+
+    def recipe(self) -> Recipe:
+        """What it is asked to do, checked."""
+        return read_recipe(self.values, _SECTIONS[self.stage])
+
+    def run(self) -> Path:
+        """Train, and give the output folder."""
+        recipe = self.recipe()
+        folder = recipe.options.output_dir
+        with locked(folder):
+            results = Results(folder, RESULTS)
+            if self.stage == "pipeline":
+                _train_and_score(recipe, results)
+            elif self.stage == "train":
+                _train(recipe, results)
+            elif self.stage == "temporal":
+                _teach(recipe)
+            else:
+                _pretrain(recipe)
+        return folder
 
 
 def main(stage: Stage = "pipeline") -> None:
-    """Run `stage` with the options of the config that is calling."""
-    with exit_on_input_error():
-        options = RunOptions.parse(training_values())
-        run_stage(stage, options, options.method(read_presets()))
-
-
-def run_stage(stage: Stage, options: RunOptions, method: Method) -> None:
-    """Run the whole pipeline, or one stage with whatever earlier ones are not yet in the work folder."""
-    with locked(options.output_dir):
-        results = Results(options.output_dir, RESULTS)
-        if stage == "pipeline":
-            _pipeline(options, method, results)
-        elif stage == "train":
-            _train(options, method, results)
-        else:
-            _early_stage(stage, options, method)
+    """What a training config of format version 1 calls. Its values go into today's config for the same `stage`."""
+    run_checked("train#trainer")
 
 
 @contextmanager
-def started(options: RunOptions, method: Method) -> Iterator[Run]:
+def started(recipe: Recipe) -> Iterator[Run]:
     """A run whose cohort is read and announced. Under ``torchrun`` the processes work together inside the block."""
-    with joined(pick_device(options.device)) as device:
-        run = start_run(options, method, device)
-        for line in (*describe_cohort(run), *cohort_notes(run)) if is_writer() else ():
-            logger.info(line)
+    with joined(pick_device(recipe.options.device)) as device:
+        run = start_run(recipe, device)
+        _say("\n".join([*describe_flow(run_flow(run)), *run_notes(run)]))
         yield run
 
 
 def identity(run: Run, stage: str) -> str:
     """A key for all that a run's results depend on."""
     options = run.options.model_dump(include={"target", "folds", "seed", "score", "temporal_target", "half_weights"})
-    tables = [table.drop(columns=["image", "mask"]).to_csv() for table in (run.cohort.rows, run.cohort.unusable)]
-    encoders = sorted(backbone.key for backbone in run.memory["backbone"].values())
-    return digest(__version__, FORMAT_VERSION, stage, options, run.method.model_dump(), tables, encoders)
+    tables = [table.drop(columns=["image", "mask", "row"]).to_csv() for table in (run.cohort.rows, run.cohort.unusable)]
+    parts = {name: parts.key for name, parts in run.parts.stages.items()}
+    mentors = run.mentors()
+    models = [backbone.key for backbone in run.backbones()] + (mentors.key if mentors else [])
+    method = [run.method.model_dump(), parts, describe(run.task), models]
+    return digest(VERSION, FORMAT_VERSION, stage, options, method, tables)
 
 
-def _pipeline(options: RunOptions, method: Method, results: Results) -> None:
-    with started(options, method) as run:
+def _train_and_score(recipe: Recipe, results: Results) -> None:
+    with started(recipe) as run:
         key = identity(run, "pipeline")
-        study = None if results.finished(key) else conduct_study(run)
-    if not is_writer():
-        return
-    if study:
-        metrics = evaluate(study)
+        experiment = None if results.finished(key) else run_experiment(run)
+    if experiment is None:
+        _say("This run is finished already.")
+    elif is_writer():
+        scored = scored_by(experiment)
+        figures = training_figures(experiment, scored)
         with results.publish(key) as folder:
-            export_bundle(run, study.final, study.calibration, study.final_history, metrics, folder / "bundle")
-            write_table(prediction_table(study, Standing(**metrics["standing"])), folder / "predictions.csv")
-            write_table(set_aside(run), folder / "set_aside.csv")
-            write_json(folder / "metrics.json", metrics)
-            write_text(folder / "report.html", render_report(study, metrics))
-        logger.info("%s\n%s", metrics["summary"], metrics["series"]["verdict"])
-    else:
-        logger.info("This run is finished already.")
-    logger.info("Bundle: %s\nReport: %s", options.output_dir / "bundle", options.output_dir / "report.html")
+            export_bundle(run, experiment.final, figures, folder / "bundle")
+            write_table(prediction_table(experiment, scored), folder / "predictions.csv")
+            write_table(set_aside(run.cohort), folder / "set_aside.csv")
+            write_json(folder / "metrics.json", figures)
+            write_text(folder / "report.html", training_report(experiment, scored, figures))
+        _say(f"{figures['summary']}\n{figures['series']['verdict']}")
+    _say(f"Bundle: {results.folder / 'bundle'}\nReport: {results.folder / 'report.html'}")
 
 
-def _train(options: RunOptions, method: Method, results: Results) -> None:
-    with started(options, method) as run:
-        key, fold = identity(run, "train"), run.plan.final
-        model, history = fit_fold(run, fold), fit_history(run, fold)
+def _train(recipe: Recipe, results: Results) -> None:
+    with started(recipe) as run:
+        key = identity(run, "train")
+        model = fit_fold(run, run.plan.final)
+        final = FinalModel(model, model.fitted.calibration, FoldStages(run, run.plan.final).history())
     if is_writer() and not results.finished(key):
         with results.publish(key) as folder:
-            export_bundle(run, model, model.fitted.calibration, history, None, folder / "bundle")
-    if is_writer():
-        logger.info("No patient was scored. Bundle: %s", options.output_dir / "bundle")
+            export_bundle(run, final, None, folder / "bundle")
+    _say(f"No patient was scored. Bundle: {results.folder / 'bundle'}")
 
 
-def _early_stage(stage: Stage, options: RunOptions, method: Method) -> None:
-    if stage == "pretrain" and not method.pretraining.epochs:
-        raise InputError("this preset has no pretraining. Ask for some with --pretraining#epochs")
-    if stage == "temporal" and not method.recalibration.uses_series:
+def _teach(recipe: Recipe) -> None:
+    if not recipe.method.recalibration.uses_series:
         raise InputError("this preset uses no series. Set --recalibration#alignment or --recalibration#distillation")
-    with started(options, method) as run:
-        for fold in dict.fromkeys((*run.plan.folds, run.plan.final)):
-            if stage == "pretrain":
-                pretrained_backbone(run, fold)
-            elif (teaching := teach(run, fold)) is None:
+    with started(recipe) as run:
+        for stages in _every_fold(run):
+            teaching = stages.teaching()
+            if teaching is None:
                 raise InputError("too few labelled patients have two or more visits to train the temporal network")
-            elif teaching.judgement and is_writer():
-                logger.info("%s: cross-fitted AUC %.3f", run.title("teacher", fold), teaching.judgement.auc)
+            if teaching.judgement:
+                _say(f"The teacher of fold {stages.fold.name}: cross-fitted AUC {teaching.judgement.auc:.3f}")
+    _say(f"Done. Later stages with the same options find this one in {run.store.root}")
+
+
+def _pretrain(recipe: Recipe) -> None:
+    if not recipe.method.pretraining.epochs:
+        raise InputError("this preset has no pretraining. Ask for some with --pretraining#epochs")
+    with started(recipe) as run:
+        for stages in _every_fold(run):
+            stages.pretrained()
+    _say(f"Done. Later stages with the same options find this one in {run.store.root}")
+
+
+def _every_fold(run: Run) -> list[FoldStages]:
+    return [FoldStages(run, fold) for fold in dict.fromkeys((*run.plan.folds, run.plan.final))]
+
+
+def _say(message: str) -> None:
     if is_writer():
-        logger.info("Done. Later stages with the same options find this one in %s", run.stages.root)
+        logger.info("%s", message)

@@ -3,113 +3,29 @@
 from __future__ import annotations
 
 import logging
-import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from monai_temporal.data.cache import FilmCache
-from monai_temporal.data.cohort import MAIN, build_cohort, join_tables, prepare_rows
-from monai_temporal.data.folds import partition, smallest_class, strata
-from monai_temporal.data.tables import read_manifest
-from monai_temporal.handlers.progress import progress_bar
-from monai_temporal.metrics.bootstrap import ENOUGH, estimate
+from monai_temporal.bundle.reader import WEIGHTS
+from monai_temporal.bundle.writer import BundleWriter
+from monai_temporal.cohort.copies import of_seen_patients
+from monai_temporal.cohort.folds import smallest_class
+from monai_temporal.metrics.bootstrap import ENOUGH
 from monai_temporal.metrics.calibration import Calibration
 from monai_temporal.metrics.names import with_interval
 from monai_temporal.metrics.scores import Predictions
-from monai_temporal.metrics.standing import Standing
-from monai_temporal.utils.errors import InputError, exit_on_input_error
+from monai_temporal.training.cross_validation import Logits, as_predictions
+from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import digest, file_digest, write_json
-from monai_temporal.utils.parallel import chunks
-from monai_temporal.utils.settings import Settings
-from monai_temporal.workflows.bundle_standing import STANDING, mark_format
-from monai_temporal.workflows.film_model import FilmModel, bundle_parser
-from monai_temporal.workflows.options import FORMAT_VERSION, read_options
-from monai_temporal.workflows.run_folder import RESULTS, Results, locked
-from monai_temporal.workflows.seen_films import fingerprints_of, of_seen_patients, record_seen, seen_by
-from monai_temporal.workflows.settings import Location
+from monai_temporal.utils.output_folder import RESULTS, Results, locked
+from monai_temporal.utils.version import FORMAT_VERSION
+from monai_temporal.workflows.evaluation import Site, SiteOptions
+from monai_temporal.workflows.options import run_checked
 
 logger = logging.getLogger(__name__)
-
-
-class CalibrationOptions(Settings):
-    """The top level of ``calibrate.yaml``."""
-
-    bundle_root: Location
-    manifest: Location
-    output_dir: Location
-    target: str | None
-    columns: dict[str, str] | str | None
-    date_order: Literal["dmy", "mdy"] | None
-    reader: dict[str, str]
-    device: str
-
-
-def main() -> None:
-    with exit_on_input_error():
-        calibrate_bundle(read_options(CalibrationOptions))
-
-
-def calibrate_bundle(options: CalibrationOptions) -> None:
-    """Write a copy of the bundle with the new calibration, and ``metrics.json`` with the figures before and after."""
-    if options.output_dir.resolve().is_relative_to(root := options.bundle_root.resolve()):
-        raise InputError("--output_dir lies inside the bundle. Choose a folder outside it.")
-    model = FilmModel.from_bundle(root, device=options.device, reader=options.reader)
-    with locked(options.output_dir):
-        rows, logits = _site_logits(model, options)
-        labels = rows["label"].to_numpy(int)
-        before = model.calibration.predictions(logits, labels, rows["patient"].to_numpy(str))
-        after = _cross_fitted(rows, logits)
-        objection = multiplied_errors(before, after)
-        calibration = model.calibration if objection else Calibration.fit(logits, labels)
-        metrics: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            "before": estimate(before),
-            "after": estimate(after),
-            "objection": objection,
-            "calibration": asdict(calibration),
-        }
-        results = Results(options.output_dir, RESULTS)
-        if not results.finished(key := digest(file_digest(root / "models" / "model.pt"), metrics)):
-            with results.publish(key) as folder:
-                shutil.copytree(root, folder / "bundle", copy_function=shutil.copyfile)
-                write_json(folder / "metrics.json", metrics)
-                if not objection:
-                    # Calibration leaves the ranking of risks as it was, and with it the AUC.
-                    measured = before if len(calibration.bias) == 2 else after
-                    _recalibrate(folder / "bundle", calibration, rows, measured)
-    errors = [with_interval(metrics[name]["calibration_error"]) for name in ("before", "after")]
-    if objection:
-        logger.warning("The bundle stays as it was, with a calibration error of %s here. %s", errors[0], objection)
-    else:
-        logger.info("Calibration error: %s before, %s after.", *errors)
-    logger.info("Bundle: %s", options.output_dir / "bundle")
-
-
-def multiplied_errors(before: Predictions, after: Predictions) -> str:
-    """Why a new calibration must not be used, or nothing.
-
-    It must not double the errors of two grades or more among the knees of any grade. A rise of one knee, or of less
-    than a twentieth of them, may be chance.
-    """
-    far_before = np.abs(before.decisions - before.labels) >= 2
-    far_after = np.abs(after.decisions - after.labels) >= 2
-    for grade in np.unique(before.labels)[::-1]:
-        knees = before.labels == grade
-        old = far_before[knees].sum()
-        new = far_after[knees].sum()
-        if new >= 2 * old and new - old >= max(2, knees.sum() / 20):
-            return (
-                f"Calibrating would get {new} of the {knees.sum()} knees with KL {grade} wrong by two grades or more, "
-                f"against {old} now. The model confuses this site's grades, which calibration can't mend: "
-                "train on the site's films with configs/pipeline.yaml."
-            )
-    return ""
-
-
 _ADDENDUM = """
 ## Recalibration
 
@@ -118,53 +34,101 @@ another site. The figures above are from before that. {standing}
 """
 
 
-def _recalibrate(bundle: Path, calibration: Calibration, rows: pd.DataFrame, measured: Predictions) -> None:
-    """Give a copy of a bundle the calibration from the site's `rows`, and the standing that it has there."""
-    standing = Standing.measured(measured, "the site that it was calibrated for", calibrated=True)
-    mark_format(bundle)
-    calibration.save(bundle / "models" / "calibration.json")
-    standing.save(bundle / "models" / STANDING)
-    record_seen(bundle / "models", fingerprints_of(rows), [bundle])
-    with (bundle / "docs" / "README.md").open("a", encoding="utf-8") as card:
-        card.write(_ADDENDUM.format(images=len(rows), patients=standing.patients, standing=standing.summary))
+class SiteCalibrator:
+    """Writes a copy of a bundle with a new calibration, and ``metrics.json`` with the figures before and after.
+
+    Args:
+        options: those of ``calibrate.yaml``, which explains each.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self.values = options
+
+    def run(self) -> Path:
+        """Calibrate, and give the output folder."""
+        options = SiteOptions.parse(self.values)
+        model = options.model()
+        with locked(options.output_dir):
+            site = Site.read(options, model)
+            logits = site.logits(_calibrating_rows(site))
+            before = as_predictions(site.cohort, [logits])
+            after = _cross_fitted(site, logits)
+            objection = model.task.objection(before, after)
+            calibration = model.calibration if objection else _fitted(site, logits.rows, logits.logits)
+            figures: dict[str, Any] = {
+                "format_version": FORMAT_VERSION,
+                "before": model.task.estimate(before),
+                "after": model.task.estimate(after),
+                "objection": objection,
+                "calibration": asdict(calibration),
+            }
+            results = Results(options.output_dir, RESULTS)
+            key = digest(file_digest(model.models / WEIGHTS), figures)
+            if not results.finished(key):
+                with results.publish(key) as folder:
+                    writer = BundleWriter(model.bundle, folder / "bundle", trained=True)
+                    write_json(folder / "metrics.json", figures)
+                    if not objection:
+                        # Calibration leaves the ranking of risks as it was, and with it the AUC.
+                        _recalibrate(writer, site, calibration, before if model.task.classes == 2 else after)
+        errors = [with_interval(figures[name].get("calibration_error")) for name in ("before", "after")]
+        if objection:
+            logger.warning("The bundle stays as it was, with a calibration error of %s here. %s", errors[0], objection)
+        else:
+            logger.info("Calibration error: %s before, %s after.", *errors)
+        logger.info("Bundle: %s", options.output_dir / "bundle")
+        return options.output_dir
 
 
-def _site_logits(model: FilmModel, options: CalibrationOptions) -> tuple[pd.DataFrame, np.ndarray]:
-    """The rows that a training run would score, and their logits."""
-    target = options.target or bundle_parser(options.bundle_root)["_meta_#target"]
-    classes, per_patient = len(model.calibration.bias), model.prepare.anatomy == "chest"
-    reading = options.model_dump(include={"columns", "date_order"})
-    tables = {
-        MAIN: read_manifest(options.manifest, target=target, classes=classes, target_per_patient=per_patient, **reading)
-    }
-    listed, model.prepare.exact = join_tables(tables, per_patient=per_patient), True
-    cache = FilmCache(options.output_dir / "work" / "films", model.prepare)
-    with progress_bar("reading films", len(listed)) as bar:
-        usable, unusable = prepare_rows(listed, cache, bar.update)
-    if usable.empty:
-        raise InputError(f"none of the {len(listed)} images can be used: {unusable['reason'].iloc[0]}")
-    rows = build_cohort(usable, unusable, tables, per_patient=per_patient).rows
-    seen = of_seen_patients(rows, seen_by(options.bundle_root) or ())
-    left_out = f"{rows['patient'][seen].nunique()} patients whom the bundle has learnt from"
-    rows = rows[~seen].query("reason == ''")
-    logger.info("Calibrating on %d images. %d can't be used, and %s are left out.", len(rows), len(unusable), left_out)
-    among = f" without the {left_out}" if seen.any() else ""
-    if (fewest := smallest_class(rows, classes, target, among=among)) < ENOUGH:
-        raise InputError(
-            f"calibration needs {ENOUGH} patients in each class of {target}, and the rarest has {fewest}{among}"
+def main() -> None:
+    """What a ``calibrate.yaml`` of format version 1 calls. Its values go into today's config."""
+    run_checked("evaluator")
+
+
+def _calibrating_rows(site: Site) -> np.ndarray:
+    """The rows that a training run would score, less those of patients whom the bundle has learnt from."""
+    cohort = site.cohort
+    learnt = site.model.bundle.seen()
+    if learnt is None:
+        logger.warning(
+            "The bundle doesn't record which films it learnt from, so it can't tell whether it has seen these "
+            "patients. If it has, the figures here flatter it. Its standing keeps the earlier measurement."
         )
-    return rows, np.concatenate([model.logits(list(map(cache.view, films))) for films in chunks(rows["film"], 16)])
+    seen = of_seen_patients(cohort.rows, learnt or [])
+    left_out = f"{cohort.rows['patient'][seen].nunique()} patients whom the bundle has learnt from"
+    rows = np.flatnonzero(~seen & cohort.scored_labels.notna())
+    logger.info("Calibrating on %d images. %d can't be used, and %s are left out.", len(rows), len(cohort.unusable), left_out)
+    among = f" without the {left_out}" if seen.any() else ""
+    fewest = smallest_class(cohort.rows.iloc[rows], site.model.task.classes, site.target, among=among)
+    if fewest < ENOUGH:
+        raise InputError(
+            f"calibration needs {ENOUGH} patients in each class of {site.target}, and the rarest has {fewest}{among}"
+        )
+    return rows
 
 
-def _cross_fitted(rows: pd.DataFrame, logits: np.ndarray) -> Predictions:
+def _fitted(site: Site, rows: np.ndarray, logits: np.ndarray) -> Calibration:
+    return site.model.task.calibration.fit(logits, site.cohort.labels(rows), site.cohort.patients(rows))
+
+
+def _cross_fitted(site: Site, found: Logits) -> Predictions:
     """Each patient's predictions under a calibration that was fitted without them."""
-    labels = rows["label"].to_numpy(int)
-    patients = rows["patient"].to_numpy(str)
     folds = []
-    places = []
-    for part in partition(strata(rows), 5, 0):
-        held = rows["patient"].isin(part).to_numpy()
-        calibration = Calibration.fit(logits[~held], labels[~held])
-        folds.append(calibration.predictions(logits[held], labels[held], patients[held]))
-        places.append(np.flatnonzero(held))
-    return Predictions.of_folds(folds).only(np.argsort(np.concatenate(places)))
+    for fold in site.parts(found.rows, 5):
+        held = site.cohort.of(fold.test)[found.rows]
+        folds.append(Logits(found.rows[held], found.logits[held], _fitted(site, found.rows[~held], found.logits[~held])))
+    return as_predictions(site.cohort, folds)
+
+
+def _recalibrate(writer: BundleWriter, site: Site, calibration: Calibration, measured: Predictions) -> None:
+    """Give the copy of a bundle its new calibration, and the standing that it has at the site."""
+    model = site.model
+    if model.bundle.seen() is None:  # the site's patients may be those that it trained on
+        standing = replace(model.standing, calibrated=calibration.is_calibrated)
+    else:
+        standing = model.task.standing(
+            measured, "the site that it was calibrated for", calibrated=calibration.is_calibrated
+        )
+    writer.calibration(calibration, standing)
+    counts = {"images": len(measured.labels), "patients": len(set(measured.patients))}
+    writer.card(model.bundle.card + _ADDENDUM.format(**counts, standing=standing.summary))

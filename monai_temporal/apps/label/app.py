@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 from monailabel.interfaces.app import MONAILabelApp
 
-from monai_temporal import __version__
 from monai_temporal.apps.label.datastore import FilmStore
 from monai_temporal.apps.label.grader import Grader
 from monai_temporal.apps.label.studies import Studies, default_work_dir
 from monai_temporal.apps.label.tasks import Classify, FineTune, NextFilm, Outline
+from monai_temporal.bundle.config import Config
+from monai_temporal.bundle.reader import Bundle
 from monai_temporal.data.readers import read_radiograph
 from monai_temporal.data.tables import empty_rows
 from monai_temporal.utils.errors import InputError, exit_on_input_error, suggestion
 from monai_temporal.utils.files import shipped_bundle
-from monai_temporal.utils.settings import Settings
-from monai_temporal.workflows.film_model import bundle_object, bundle_parser
-from monai_temporal.workflows.settings import Location
+from monai_temporal.utils.settings import Location, Settings
+from monai_temporal.utils.version import VERSION
 
 _HEAT = {"some evidence": 0.25, "more evidence": 0.5, "most evidence": 0.75}
 
@@ -43,15 +43,15 @@ class AppOptions(Settings):
 
 class RadiographApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
-        self.options, source = AppOptions.parse(conf), Path(studies)
-        root = self.options.bundle_root.resolve()
-        parser = bundle_parser(root)
-        self.metadata, self.anatomy = parser["_meta_"], parser["preprocessing"].get("anatomy")
-        self.target = self.metadata["target"] if self.anatomy else "lungs"
-        work = (self.options.work_dir or default_work_dir(source)).resolve() / re.sub(r"\W", "_", self.target)
-        self.grader = Grader(root, work, self.options.device) if self.anatomy else None
-        self.store = FilmStore(Studies(source), work, self.grader)
-        super().__init__(app_dir, studies, conf, self.metadata["name"], self.metadata["intended_use"], __version__)
+        self.options = AppOptions.parse(conf)
+        self.bundle = Bundle.open(self.options.bundle_root)
+        self.metadata = self.bundle.metadata
+        self.target = self.metadata["target"] if self.bundle.is_classifier else "lungs"
+        work = self.options.work_dir or default_work_dir(Path(studies))
+        work = work.resolve() / re.sub(r"\W", "_", self.target)
+        self.grader = Grader(self.bundle.root.resolve(), work, self.options.device) if self.bundle.is_classifier else None
+        self.store = FilmStore(Studies(Path(studies)), work, self.grader)
+        super().__init__(app_dir, studies, conf, self.metadata["name"], self.metadata["intended_use"], VERSION)
 
     def init_datastore(self) -> FilmStore:
         return self.store
@@ -59,13 +59,13 @@ class RadiographApp(MONAILabelApp):
     def init_infers(self) -> dict[str, Any]:
         tasks: dict[str, Any] = {}
         if self.grader:
-            names = list(self.metadata["network_data_format"]["outputs"]["pred"]["channel_def"].values())
+            names = list(self.bundle.task.class_names)
             tasks["classification"] = Classify(self.grader, names, self.metadata["task"])
             tasks["heatmap"] = Outline(self._heat_levels, list(_HEAT), "Where the evidence of disease lies")
-        if self.anatomy != "knee":
+        if not self.grader or self.bundle.anatomy.name == "chest":
             lungs = self._lung_model()
-            draw = lambda rows: lungs(rows.to_dict("records")[0])  # noqa: E731
-            tasks["lungs"] = Outline(draw, ["right lung", "left lung"], "The right and left lung")
+            names = ["right lung", "left lung"]
+            tasks["lungs"] = Outline(lambda rows: lungs(rows.iloc[0].to_dict()), names, "The right and left lung")
         return tasks
 
     def init_trainers(self) -> dict[str, Any]:
@@ -84,13 +84,15 @@ class RadiographApp(MONAILabelApp):
         extend(app, self)
 
     def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
-        task, image = _choose("model", request.get("model"), self._infers), str(request.get("image"))
+        task = _choose("model", request.get("model"), self._infers)
+        image = str(request.get("image"))
         if self._is_upload(image):
             rows = empty_rows([image])
             rows.attrs["time_unit"] = None
             earlier = rows[:0]
         else:
-            rows, earlier = self.store.studies.of(image), self.store.studies.earlier(image)
+            rows = self.store.studies.of(image)
+            earlier = self.store.studies.earlier(image)
         file, found = task({"rows": rows, "earlier": earlier})
         tag = request.get("label_tag", "original")
         if file and request.get("save_label") and not self._is_upload(image):
@@ -106,21 +108,23 @@ class RadiographApp(MONAILabelApp):
 
     def _is_upload(self, image: str) -> bool:
         """MONAI Label's own `infer` would open any path of this machine that a request names."""
-        path, sessions = Path(image).resolve(), self.sessions()
+        path = Path(image).resolve()
+        sessions = self.sessions()
         in_session = sessions and path.is_relative_to(Path(sessions.store_path).resolve())
         sent = path.parent == Path(tempfile.gettempdir()).resolve() and path.name.startswith(tempfile.gettempprefix())
         return image not in self.store.studies.ids and bool(sent or in_session) and path.is_file()
 
     def _lung_model(self) -> Any:
         """The served lung bundle, or the segmenter that the served chest bundle carries, or else the shipped one."""
-        root = self.options.bundle_root
+        bundle = self.bundle
         changes: dict[str, Any] = {"device": self.options.device}
         if self.grader:
-            prepare, root = self.grader.model.prepare, shipped_bundle("lung_segmentation")
+            prepare = self.grader.model.prepare
+            bundle = Bundle(shipped_bundle("lung_segmentation"))
             changes["check_film"] = prepare.settings["film_check"]
             if carried := prepare.weights.get("lung_segmenter.pt"):
                 changes["model#weights"] = carried
-        return bundle_object(root, "model", **changes).load()
+        return Config.of(bundle, "inference.json", changes).build("model").load()
 
     def _heat_levels(self, rows: pd.DataFrame) -> np.ndarray:
         assert self.grader

@@ -13,19 +13,18 @@ import pandas as pd
 from filelock import FileLock
 from scipy.stats import entropy
 
-from monai_temporal.apps.bundle_copy import new_folder
 from monai_temporal.apps.label.studies import Studies
-from monai_temporal.data.cache import FilmCache
-from monai_temporal.data.cohort import marks, same_patients
+from monai_temporal.cohort.cache import FilmCache
+from monai_temporal.cohort.copies import marks, same_patients
 from monai_temporal.handlers.progress import progress_bar
-from monai_temporal.transforms.prepare import View
+from monai_temporal.transforms.crops import Crop, join_notes
 from monai_temporal.utils.errors import InputError, UnusableImageError
 from monai_temporal.utils.files import digest, file_digest, read_json, write_json
+from monai_temporal.utils.output_folder import new_folder
 from monai_temporal.utils.parallel import ordered_map
 from monai_temporal.visualize.overlay import heat_on_film
-from monai_temporal.workflows.film_model import FilmModel, bundle_object, join_notes
+from monai_temporal.workflows.film_model import FilmModel
 from monai_temporal.workflows.fine_tuning import FineTuning, fine_tune
-from monai_temporal.workflows.inference import Film, predict_films, try_to_prepare
 
 logger = logging.getLogger(__name__)
 _IDENTIFYING = ("model.pt", "calibration.json")
@@ -35,7 +34,9 @@ class Grader:
     """Fine-tuning writes numbered bundles under `work`, and never touches `bundle_root`."""
 
     def __init__(self, bundle_root: Path, work: Path, device: str) -> None:
-        self.base, self.device, self.work = bundle_root, device, work
+        self.base = bundle_root
+        self.device = device
+        self.work = work
         self._load(bundle_root)
         self.tuned = work / "bundles" / digest(*(file_digest(self._model.models / name) for name in _IDENTIFYING))
 
@@ -51,43 +52,42 @@ class Grader:
         return self._model
 
     def _load(self, root: Path) -> None:
-        self._history = bundle_object(root, "history", device=self.device)
-        self._model = self._history.model.load() if self._history else FilmModel.from_bundle(root, device=self.device)
+        self._model = FilmModel.from_bundle(root, device=self.device)
         self._root = root
 
-    def films(self, rows: pd.DataFrame) -> list[Film]:
-        """A film's rows, prepared. A table may give one for each knee, and it is an error only if none can be used."""
-        films = [try_to_prepare(self.model.prepare, row) for row in rows.to_dict("records")]
-        if all(isinstance(film, str) for _, film in films):
-            raise UnusableImageError(films[0][0]["image"], str(films[0][1]))
-        return films
-
-    def views(self, rows: pd.DataFrame) -> list[View]:
-        return [view for _, film in self.films(rows) if not isinstance(film, str) for view in film.views]
+    def crops(self, rows: pd.DataFrame) -> list[Crop]:
+        """Those of a film's rows. A table may give one for each knee, and it is an error only if none can be used."""
+        films = [self.model.prepared(row) for row in rows.to_dict("records")]
+        crops = [crop for film in films if not isinstance(film, str) for crop in film.views]
+        if not crops:
+            raise UnusableImageError(rows["image"].iloc[0], str(films[0]))
+        return crops
 
     def predict(self, rows: pd.DataFrame, earlier: pd.DataFrame) -> list[dict[str, Any]]:
         """A film's rows of ``predictions.csv``, with the columns from its history where there is one."""
         model = self.model
-        films = self.films(rows)
-        missing = [f"its other row has no prediction: {film}" for _, film in films if isinstance(film, str)]
-        if self._history:
-            films += [try_to_prepare(model.prepare, row) for row in earlier.to_dict("records")]
-        table = predict_films(model, enumerate(films))
-        if self._history:
-            visits = pd.concat([rows, earlier], ignore_index=True)
-            visits.attrs = rows.attrs
-            table = self._history.extend(table, visits)[0]
-        own = table[(table["film"] < len(rows)) & (table["error"] == "")].astype({"prediction": int})
+        visits = pd.concat([rows, earlier], ignore_index=True) if model.history else rows
+        visits.attrs = rows.attrs
+        table = model.predict_rows(visits)
+        if model.history:
+            table, _ = model.history.extend(table, visits)
+        own = table[table["film"] < len(rows)]
+        errors = own["error"][own["error"] != ""]
+        if len(errors) == len(own):
+            raise UnusableImageError(rows["image"].iloc[0], errors.iloc[0])
+        missing = [f"its other row has no prediction: {error}" for error in errors]
+        own = own[own["error"] == ""].astype({"prediction": int})
         own["note"] = [join_notes(note, *missing) for note in own["note"]]
-        return json.loads(own.drop(columns=["film", "view", "image", "patient_id", "error"]).to_json(orient="records"))
+        return json.loads(own.drop(columns=["film", "crop", "image", "patient_id", "error"]).to_json(orient="records"))
 
     def heat(self, rows: pd.DataFrame, shape: tuple[int, ...]) -> np.ndarray:
-        views = self.views(rows)
-        return heat_on_film(shape, views, self.model.heat_maps(views))
+        crops = self.crops(rows)
+        return heat_on_film(shape, crops, self.model.heat_maps(crops))
 
     def checked(self, rows: pd.DataFrame, grade: Any) -> dict[str, int]:
-        """A user's grade, one value or one for each side, by the sides of the film's own views."""
-        sides, classes = [view.side for view in self.views(rows)], range(len(self.model.calibration.bias))
+        """A user's grade, one value or one for each side, by the sides of the film's own crops."""
+        sides = [crop.side for crop in self.crops(rows)]
+        classes = range(self.model.task.classes)
         grades = grade if isinstance(grade, Mapping) else {sides[0]: grade}
         if set(grades) != set(sides):
             raise InputError(f"expected a grade for each of the sides {sides}, got {grade!r}")
@@ -97,13 +97,14 @@ class Grader:
 
     def uncertainties(self, studies: Studies, images: list[str]) -> dict[str, float]:
         """The entropy of each usable film's prediction, or of its less certain knee's. It is kept for each model."""
-        model, path = self.model, self.work / "uncertainty" / f"{self.tuned.name}-{digest(str(self.root))}.json"
+        model = self.model
+        path = self.work / "uncertainty" / f"{self.tuned.name}-{digest(str(self.root))}.json"
         known = read_json(path) if path.exists() else {}
         keys = {image: _stamp(studies.of(image)) for image in images}
 
         def measure(image: str) -> float | None:
             try:
-                logits = model.logits(self.views(studies.of(image)))
+                logits = model.logits(self.crops(studies.of(image)))
             except UnusableImageError as error:
                 logger.warning("%s", error)
                 return None
@@ -120,14 +121,16 @@ class Grader:
     def train(self, studies: Studies, grades: Mapping[str, Mapping[str, int]], schedule: FineTuning) -> dict[str, Any]:
         """Fine-tune the first bundle, never a tuned one, which may have trained on patients who are now held out."""
         model = FilmModel.from_bundle(self.base, device=self.device, **{"preprocessing#exact": True})
-        cache, views, records = FilmCache(self.work / "films", model.prepare), [], []
+        cache = FilmCache(self.work / "films", model.prepare)
+        crops = []
+        records = []
         for row in studies.rows[studies.rows["name"].isin(grades) & ~studies.rows["exclude"]].to_dict("records"):
             film = cache.add(row)[1]
-            for view in film.views:
-                if (label := grades[row["name"]].get(view.side)) is not None:
-                    views.append(view)
-                    records.append({"patient_id": row["patient_id"], "label": label} | marks(film, view))
-        if not views:
+            for crop in film.views:
+                if (label := grades[row["name"]].get(crop.side)) is not None:
+                    crops.append(crop)
+                    records.append({"patient_id": row["patient_id"], "label": label} | marks(film, crop))
+        if not crops:
             raise InputError("no grade has been saved yet, so there is nothing to train on")
         rows = pd.DataFrame(records)
         rows["patient"] = same_patients(rows).where(rows["patient_id"] != "", "")
@@ -135,7 +138,7 @@ class Grader:
         with FileLock(self.tuned / ".lock"):
             path = self.tuned / str(1 if self.root == self.base else int(self.root.name) + 1)
             with new_folder(path) as folder:
-                return fine_tune(model, views, rows, schedule, folder) | {"bundle": str(path)}
+                return fine_tune(model, crops, rows, schedule, folder) | {"bundle": str(path)}
 
 
 def _stamp(rows: pd.DataFrame) -> str:

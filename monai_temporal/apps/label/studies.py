@@ -14,7 +14,7 @@ from monai_temporal.data.readers import refused_view
 from monai_temporal.data.tables import is_table, read_manifest
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import atomic_path, digest, read_json, write_json
-from monai_temporal.workflows.options import FORMAT_VERSION, check_format
+from monai_temporal.utils.version import FORMAT_VERSION, check_format
 
 FINAL = "final"
 _TIMES = ("date", "day", "month", "visit")

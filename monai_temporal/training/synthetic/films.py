@@ -14,7 +14,7 @@ from PIL import Image
 
 from monai_temporal.data.batches import Batch
 from monai_temporal.data.phantom import draw_chest, draw_knee
-from monai_temporal.data.synthetic_exposure import (
+from monai_temporal.training.synthetic.exposure import (
     add_borders,
     add_clutter,
     chance,
@@ -24,8 +24,8 @@ from monai_temporal.data.synthetic_exposure import (
     reframe,
     uniform,
 )
-from monai_temporal.data.synthetic_legs import NO_JOINT, draw_legs, film_boxes, window_boxes
-from monai_temporal.data.synthetic_pictures import draw_markers, draw_other, draw_pool
+from monai_temporal.training.synthetic.legs import NO_JOINT, draw_legs, film_boxes, window_boxes
+from monai_temporal.training.synthetic.pictures import draw_markers, draw_other, draw_pool
 from monai_temporal.utils.files import StrPath
 
 SIZE = 64

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import torch
 
-from monai_temporal.data.synthetic_exposure import (
+from monai_temporal.training.synthetic.exposure import (
     axes,
     chance,
     log_uniform,

@@ -1,0 +1,142 @@
+"""A frontal knee film: a crop of each joint, mirrored if it is the left, with a medial and a lateral half."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+
+from monai_temporal.data.readers import body_part_doubt
+from monai_temporal.transforms.anatomy import UNREADABLE, Anatomy, Row
+from monai_temporal.transforms.crops import Box, Crop, Film, as_bytes
+from monai_temporal.transforms.field import WHOLE, on_whole_film
+from monai_temporal.transforms.joints import CropJoint, LocateJoints
+from monai_temporal.transforms.knee import KNEE_ZONES, KneeHalves, MirrorKnee, NormaliseKnee
+from monai_temporal.transforms.knee_side import SIDE_NAMES, lone_side, side_by_place
+from monai_temporal.transforms.quality import joint_problem
+from monai_temporal.utils.errors import UnusableImageError
+from monai_temporal.utils.files import shipped_weights
+from monai_temporal.visualize.contact_sheet import BOX_COLOUR
+
+_NO_JOINT = "no knee joint was found"
+
+
+class Knee(Anatomy):
+    """The anatomy ``knee``. Each knee has a label of its own, at each visit.
+
+    Example:
+        >>> len(Knee().zones)
+        2
+    """
+
+    name = "knee"
+    task = "ordinal"
+    per_patient = False
+    sided = True
+    zones = KNEE_ZONES
+    film_kind = "knee"
+    resolution = 4
+    fills_film = False
+    site = ("72696002", "Knee")
+    finder_name = "joint localiser"
+    finder_file = "joint_localiser.pt"
+    not_found = (_NO_JOINT,)
+    crops_name = "Joint crops"
+    sources = MappingProxyType({"supplied": "supplied boxes", "model": "the joint localiser", "none": "the whole picture"})
+    legend = "Left: the film, with the joint's box and its two halves in yellow. A left knee is then mirrored."
+
+    def shipped_finder(self) -> Path:
+        return shipped_weights(self.finder_file)
+
+    def finder(self, weights: Path) -> LocateJoints:
+        return LocateJoints(weights)
+
+    def checked_part(self, film: Film, row: Row, size: int) -> torch.Tensor:
+        if row.get("box"):
+            return _resampled(film.image, _supplied_box(film, row), size)
+        return film.exposed
+
+    def crops(self, film: Film, row: Row, size: int, *, finder: LocateJoints | None, check: bool) -> list[Crop]:
+        if row.get("box"):
+            film = replace(film, part=WHOLE)
+            boxes = _supplied_joint(film, row)
+            found_by = "supplied"
+        elif finder:
+            boxes = _located_joints(film, row, finder)
+            found_by = "model"
+        else:
+            boxes = {lone_side(film.image, WHOLE, film.source.side, row): WHOLE}
+            found_by = "none"
+        crops = []
+        for side, box in boxes.items():
+            if check:
+                _check_joint(film, row, box, side, tight=found_by == "model")
+            joint = MirrorKnee()(NormaliseKnee()(_resampled(film.exposed, box, size)), side)
+            crops.append(Crop(as_bytes(joint), on_whole_film(box, film.part), side=side, found_by=found_by))
+        return crops
+
+    def header_doubt(self, body_part: str) -> str:
+        return body_part_doubt(body_part, "knee")
+
+    def cut_zones(self, image: torch.Tensor, labels: torch.Tensor, size: int) -> torch.Tensor:
+        return KneeHalves(size)(image)
+
+    def outline(self, film: Image.Image, crop: Crop) -> Image.Image:
+        picture = film.convert("RGB")
+        limits = np.tile(np.subtract(picture.size, 1), 2)
+        x0, y0, x1, y1 = (limits * crop.box).tolist()
+        draw = ImageDraw.Draw(picture)
+        draw.rectangle(np.clip([x0, y0, x1, y1], 0, limits).tolist(), outline=BOX_COLOUR, width=2)
+        draw.line([(x0 + x1) / 2, y0, (x0 + x1) / 2, y1], BOX_COLOUR)
+        return picture
+
+
+def _supplied_joint(film: Film, row: Row) -> dict[str, Box]:
+    """The row's own box, by its side."""
+    box = _supplied_box(film, row)
+    header = film.source.side
+    if side_by_place(film.image, box) not in ("", header):  # a bilateral film's header may name the other side
+        header = ""
+    return {row.get("side") or header: box}
+
+
+def _located_joints(film: Film, row: Row, locate: LocateJoints) -> dict[str, Box]:
+    """The boxes that the row asks for, by side, as shares of the film's exposed part."""
+    height, width = film.exposed.shape[1:]
+    boxes = {joint.side: _shares(joint.box, width, height) for joint in locate(film.exposed, film.source.spacing)}
+    if not boxes:
+        raise UnusableImageError(row["image"], f"{_NO_JOINT}. If it shows one, give its `box` in a table")
+    if len(boxes) == 1:
+        return {lone_side(film.exposed, boxes[""], film.source.side, row): boxes[""]}
+    asked = row.get("side") or ""
+    return {side: box for side, box in boxes.items() if asked in ("", side)}
+
+
+def _check_joint(film: Film, row: Row, box: Box, side: str, *, tight: bool) -> None:
+    height, width = film.source.source_shape
+    x0, y0, x1, y1 = film.part
+    exposed_shape = (round((y1 - y0) * height), round((x1 - x0) * width))
+    if problem := joint_problem(film.exposed, box, exposed_shape, tight=tight):
+        joint = f"{SIDE_NAMES[side]} joint" if side else "joint"
+        raise UnusableImageError(row["image"], f"{UNREADABLE} the {joint} {problem}")
+
+
+def _resampled(image: torch.Tensor, box: Box, size: int) -> torch.Tensor:
+    height, width = image.shape[1:]
+    return CropJoint(size)(image, (np.array(box) * [width, height, width, height]).tolist())
+
+
+def _shares(box: Box, width: int, height: int) -> Box:
+    return box[0] / width, box[1] / height, box[2] / width, box[3] / height
+
+
+def _supplied_box(film: Film, row: Row) -> Box:
+    height, width = film.source.source_shape
+    box = _shares(row["box"], width, height)
+    if not (0 < box[0] + box[2] < 2 and 0 < box[1] + box[3] < 2):
+        raise UnusableImageError(row["image"], f"its box is centred outside the {width} x {height} picture")
+    return box

@@ -1,0 +1,1 @@
+"""A bundle's folder: reading it, writing it, and its configs."""

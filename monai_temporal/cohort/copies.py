@@ -1,0 +1,58 @@
+"""Which ids are one patient, because they share a film or a copy of one."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from monai_temporal.data.fingerprints import copies, fingerprint, has_copy
+from monai_temporal.transforms.crops import Crop, Prepared
+
+FINGERPRINTS = ("fingerprint", "film_fingerprint")
+"""The columns with a crop's fingerprint, and with that of the whole film where it shows more."""
+
+
+def marks(film: Prepared, crop: Crop) -> dict[str, str]:
+    """The cells by which a crop's copies are recognised: `pixels` and the two :data:`FINGERPRINTS`."""
+    return {"pixels": film.pixel_digest, "fingerprint": fingerprint(crop.pixels), "film_fingerprint": film.fingerprint}
+
+
+def fingerprints_of(rows: pd.DataFrame) -> list[str]:
+    """Those of a cohort's rows, row by row."""
+    return rows[list(FINGERPRINTS)].to_numpy().ravel().tolist()
+
+
+def of_seen_patients(rows: pd.DataFrame, seen: list[str]) -> np.ndarray:
+    """A mask of the `rows` whose `patient` has any film with a fingerprint among `seen`."""
+    copied = has_copy(fingerprints_of(rows), seen).reshape(len(rows), len(FINGERPRINTS)).any(axis=1)
+    return rows["patient"].isin(rows["patient"][copied]).to_numpy()
+
+
+def same_patients(rows: pd.DataFrame) -> pd.Series:
+    """For each row, the first `patient_id` among those that are linked to its own by copies of a film.
+
+    Identical `pixels` are a link, and so are matching fingerprints. `rows` has any of the :func:`marks`.
+    """
+    ids = pd.factorize(rows["patient_id"])[0]
+    links = [_equal_rows(ids)]
+    if "pixels" in rows:
+        links.append(_equal_rows(rows["pixels"].to_numpy()))
+    links += [_copied_rows(rows[column].to_numpy()) for column in FINGERPRINTS if column in rows]
+    ends = np.concatenate(links).T
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(rows), len(rows)))
+    return rows.groupby(connected_components(graph, directed=False)[1])["patient_id"].transform("first")
+
+
+def _equal_rows(values: np.ndarray) -> np.ndarray:
+    """Pairs (N, 2) of each position in `values` and the first that holds the same value."""
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return np.column_stack([np.arange(len(values)), first[inverse]])
+
+
+def _copied_rows(fingerprints: np.ndarray) -> np.ndarray:
+    """Pairs (K, 2) of positions that link all copies of each film. A film listed n times costs n pairs, not n * n."""
+    equal = _equal_rows(fingerprints)[fingerprints != ""]
+    distinct = np.unique(equal[:, 1])
+    return np.concatenate([equal, distinct[copies(fingerprints[distinct], fingerprints[distinct])]])

@@ -1,0 +1,11 @@
+"""What a model predicts. A kind of target knows its labels, loss, calibration, output columns, metrics and plots."""
+
+from monai_temporal.targets.base import Target
+from monai_temporal.targets.binary import Binary
+from monai_temporal.targets.ordinal import Ordinal
+from monai_temporal.utils.registry import Registry
+
+TASKS = Registry("--task", Target, binary=Binary, ordinal=Ordinal)
+"""The names that ``--task`` takes. It also takes the dotted name of any subclass of :class:`Target`."""
+
+__all__ = ["Binary", "Ordinal", "Target"]

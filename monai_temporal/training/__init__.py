@@ -1,0 +1,1 @@
+"""Training: its settings, its stages with their cache, and the folds that put them together."""

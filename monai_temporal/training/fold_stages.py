@@ -1,0 +1,213 @@
+"""The stages of one fold, each with the part of the run that it may see."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+
+from monai_temporal.cohort.cohort import owners
+from monai_temporal.cohort.folds import Fold, Patients
+from monai_temporal.training.classifier import ClassifierStage
+from monai_temporal.training.encoders import Backbone
+from monai_temporal.training.features import SeriesFeatures, film_features, packed_films, series_features
+from monai_temporal.training.fitted import Fitted, Supervision
+from monai_temporal.training.history import FittedHistory, HistoryStage
+from monai_temporal.training.pretraining import PretrainingStage
+from monai_temporal.training.run import Run
+from monai_temporal.training.series import Series, SeriesLearner
+from monai_temporal.training.stage import Setup
+from monai_temporal.training.teaching import Teacher, Teaching, teachers_visits
+from monai_temporal.training.text import TextStage
+from monai_temporal.transforms.finish import FinishFilm, SeriesZones
+from monai_temporal.transforms.histogram import average_reference
+
+_REFERENCE_FILMS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class FoldStages:
+    """Builds the stages of one `fold` of a `run`. Nothing that they fit has seen a patient whom the fold scores."""
+
+    run: Run
+    fold: Fold
+
+    @cached_property
+    def setup(self) -> Setup:
+        run = self.run
+        name = self.fold.name if len(run.plan.folds) > 1 else ""
+        return Setup(run.store, run.device, run.seed, name, run.parts.handlers, run.parts.inferer)
+
+    @cached_property
+    def unsupervised_rows(self) -> np.ndarray:
+        """The films on which the pretraining and the histogram reference are fitted."""
+        patients = self.run.plan.unscored if self.run.fits_once else self.fold.train
+        return np.flatnonzero(self.run.cohort.of(patients))
+
+    @cached_property
+    def finish(self) -> FinishFilm:
+        settings = self.run.method.preparation
+        if not settings.match_histogram:
+            return FinishFilm(None, settings.mask_margin)
+        films = self.run.films
+        rows = self.unsupervised_rows[:: math.ceil(len(self.unsupervised_rows) / _REFERENCE_FILMS)]
+        reference = self.run.store.remember(
+            "reference", films.key(rows), lambda: average_reference(films.crop(row).image for row in rows)
+        )
+        return FinishFilm(reference, settings.mask_margin)
+
+    def pretrained(self) -> Backbone:
+        """The single-image encoder after pretraining, which zero epochs skip."""
+        run = self.run
+        settings = run.method.pretraining
+        if not settings.epochs or settings.trainable_blocks == 0:
+            return run.encoder()
+        rows = self.unsupervised_rows
+        return PretrainingStage(
+            setup=replace(self.setup, seed=run.options.seed, fold="" if run.fits_once else self.setup.fold),
+            settings=settings,
+            parts=run.parts.stages["pretraining"],
+            encoder=run.encoder(),
+            films=run.films,
+            finish=self.finish,
+            rows=rows,
+            patients=pd.factorize(run.cohort.patients(rows))[0],
+        ).run()
+
+    @cached_property
+    def zones(self) -> SeriesFeatures:
+        run = self.run
+        settings = run.method.temporal
+        cut = SeriesZones(run.anatomy, self.finish, settings.zone_size, settings.registration)
+        return series_features(self.setup, run.films, run.cohort.series, cut, run.zone_encoder())
+
+    def teaching(self) -> Teaching | None:
+        """None where the method uses no series, or too few have labels."""
+        run = self.run
+        if not run.uses_series:
+            return None
+        own_label = run.options.temporal_target is None
+        forecast = own_label and not run.anatomy.per_patient
+        first_only = run.method.temporal.control == "one_visit"
+        series = [
+            teachers_visits(one, forecast=forecast, first_only=first_only)
+            for one in self._series("label" if own_label else "temporal_label")
+            if one.patient in self.fold.train
+        ]
+        learner = self._learner()
+        if learner.settings.control == "untrained":
+            learner = replace(learner, settings=learner.settings.model_copy(update={"epochs": 0}))
+        baselines = self._baselines(series)
+        settings = run.method.recalibration
+        return Teacher(
+            learner=learner,
+            series=series,
+            baselines=baselines,
+            baselines_key=run.films.key(baselines[baselines >= 0]),
+            classes=run.task.classes if own_label else 1 + max((one.label for one in series), default=0),
+            validation=self.fold.validation,
+            members=self._members,
+            inner_folds=settings.inner_folds,
+            cross_fitted=settings.distillation > 0 or settings.gate,
+        ).teach()
+
+    def classifier(self, teaching: Teaching | None) -> ClassifierStage:
+        run = self.run
+        encoder = self.pretrained()
+        mirror = run.method.encoder.mirror
+        if run.method.recalibration.frozen:
+            fetch = film_features(self.setup, run.films, self._classifier_rows, self.finish, encoder, mirror=mirror)
+        else:
+            fetch = packed_films(self.setup, run.films, self._classifier_rows, self.finish)
+        return ClassifierStage(
+            setup=self.setup,
+            settings=run.method.recalibration,
+            parts=run.parts.stages["recalibration"],
+            encoder=encoder,
+            mirror=mirror,
+            width=run.method.temporal.width,
+            films=run.films,
+            finish=self.finish,
+            fetch=fetch,
+            supervision=self._supervision,
+            teaching=teaching,
+            same_target=run.same_target,
+            mentors=run.mentors(),
+        )
+
+    def text(self, tuned: Fitted) -> TextStage:
+        run = self.run
+        fetch = packed_films(self.setup, run.films, self._classifier_rows, self.finish)
+        parts = run.parts.stages["text"]
+        return TextStage(self.setup, run.method.text, parts, tuned, run.films, fetch, self._supervision)
+
+    def history(self) -> FittedHistory | None:
+        """None where it is switched off, or too few patients have two eligible visits."""
+        run = self.run
+        if not (run.method.temporal.history and run.uses_series and self.fold.validation):
+            return None
+        eligible = run.cohort.rows["eligible"].to_numpy()
+        series = [one.only(np.flatnonzero(eligible[one.rows])) for one in self._series("label")]
+        stage = HistoryStage(self._learner(), series, self.fold, run.task)
+        return stage.run() if stage.possible else None
+
+    @property
+    def _members(self) -> tuple[Patients, ...]:
+        """The patients on whom each member of the classifier validates. A fine-tuned encoder has one member."""
+        parts = self.fold.validation if self.run.method.recalibration.frozen else self.fold.validation[:1]
+        return parts or (frozenset(),)
+
+    @cached_property
+    def _supervision(self) -> Supervision:
+        cohort = self.run.cohort
+        everybody = np.arange(len(cohort.rows))
+        return Supervision(
+            task=self.run.task,
+            labels=np.where(cohort.of(self.fold.taught_by), cohort.labels(everybody), -1),
+            patients=cohort.patients(everybody),
+            training=cohort.of(self.fold.train),
+            holds=np.stack([cohort.of(member) for member in self._members], axis=1),
+        )
+
+    @cached_property
+    def _classifier_rows(self) -> np.ndarray:
+        """Every row that the classifier of any fold may train on or score, so that all folds share their inputs."""
+        cohort = self.run.cohort
+        final = self.run.plan.final
+        in_series = np.concatenate([np.zeros(0, int), *cohort.series])
+        is_taught = cohort.rows["baseline"] & cohort.of(cohort.patients(in_series))
+        return np.flatnonzero(cohort.of(final.taught_by | final.test) & (cohort.scored_labels.notna() | is_taught))
+
+    def _learner(self) -> SeriesLearner:
+        run = self.run
+        parts = run.parts.stages["temporal"]
+        return SeriesLearner(self.setup, run.method.temporal, parts, run.cohort.timed, self.zones.key)
+
+    def _series(self, column: str) -> list[Series]:
+        """All of the cohort's series, with the labels in this `column`."""
+        cohort = self.run.cohort
+        patients = cohort.rows["patient"].to_numpy()
+        times = cohort.rows["time"].to_numpy()
+        labels = cohort.rows[column].fillna(-1).to_numpy(int)
+        return [
+            Series(
+                patient=patients[rows[0]],
+                rows=rows,
+                films=self.run.films.names[rows],
+                features=features,
+                times=torch.tensor(times[rows] - times[rows[0]]).float(),
+                labels=torch.from_numpy(labels[rows]),
+            )
+            for rows, features in zip(cohort.series, self.zones.series, strict=True)
+        ]
+
+    def _baselines(self, series: list[Series]) -> np.ndarray:
+        """For each of the `series`, the row of the film that the classifier sees, or -1."""
+        rows = self.run.cohort.rows
+        names = owners(rows).to_numpy()
+        baseline = {names[row]: row for row in np.flatnonzero(rows["baseline"])}
+        return np.array([baseline.get(names[one.rows[0]], -1) for one in series], int)

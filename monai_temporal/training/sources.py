@@ -1,0 +1,83 @@
+"""Trained bundles that a run builds on, as its encoder or as an ensemble to distil (Hinton et al., 2015)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import torch
+from torch import nn
+
+from monai_temporal.bundle.reader import CALIBRATION, WEIGHTS, Bundle, is_bundle
+from monai_temporal.cohort.copies import of_seen_patients
+from monai_temporal.training.settings import Method
+from monai_temporal.utils.errors import InputError
+from monai_temporal.utils.files import file_digest
+
+
+class Mentors(nn.Module):
+    """Maps films (B, 1, S, S) to the mean of trained bundles' calibrated probabilities (B, classes).
+
+    Args:
+        names: the bundles' folders.
+        anatomy: the name of the anatomy that each must be made for.
+        size: the side of the films that each must take.
+        classes: how many each must predict.
+    """
+
+    scales: torch.Tensor
+    biases: torch.Tensor
+
+    def __init__(self, names: Sequence[str], anatomy: str, size: int, classes: int) -> None:
+        super().__init__()
+        bundles = [Bundle.open(name) for name in names]
+        for bundle in bundles:
+            found = (bundle.anatomy.name, bundle.inference["preprocessing"]["size"], bundle.task.classes)
+            if found != (anatomy, size, classes):
+                raise InputError(
+                    f"{bundle.root}: expected a mentor for {anatomy} films of {size} pixels and {classes} classes, "
+                    f"got {found}"
+                )
+        self.networks = nn.ModuleList(bundle.network() for bundle in bundles)
+        self.key = [file_digest(bundle.models / name) for bundle in bundles for name in (WEIGHTS, CALIBRATION)]
+        calibrations = [bundle.calibration(bundle.task) for bundle in bundles]
+        self.register_buffer("scales", torch.tensor([[[calibration.scale]] for calibration in calibrations]))
+        self.register_buffer("biases", torch.tensor([[calibration.bias] for calibration in calibrations]))
+
+    @torch.no_grad()
+    def forward(self, films: torch.Tensor) -> torch.Tensor:
+        logits = torch.stack([network.classify(films).float() for network in self.networks])  # type: ignore[operator]
+        return (self.scales * logits + self.biases).softmax(dim=2).mean(dim=0)
+
+
+def source_bundles(method: Method) -> list[Bundle]:
+    """The trained bundles that a `method` builds on, as an encoder or as mentors."""
+    encoders = [method.encoder.name]
+    if method.recalibration.uses_series:
+        encoders.append(method.temporal.encoder)
+    names = [*filter(is_bundle, encoders), *method.recalibration.mentors]
+    return [Bundle.open(Path(name)) for name in dict.fromkeys(names)]
+
+
+def check_unseen(method: Method, rows: pd.DataFrame) -> None:
+    """Refuse to score the patients of `rows` if a bundle that the `method` builds on may have learnt from any."""
+    for bundle in source_bundles(method):
+        if bundle.seen() is None:
+            raise InputError(
+                f"{bundle.root} doesn't record which films it learnt from, so it may have seen the patients to be "
+                "scored. Run the command that trained it again, which reuses its stages and adds that record. "
+                "train.yaml builds on it as it is, and scores nobody."
+            )
+        refuse_seen(bundle, rows)
+
+
+def refuse_seen(bundle: Bundle, rows: pd.DataFrame) -> None:
+    """Refuse to score the patients of `rows` if the `bundle` records that it has learnt from any."""
+    known = rows[of_seen_patients(rows, bundle.seen() or [])]
+    if len(known):
+        raise InputError(
+            f"{bundle.root} has learnt from {known['patient'].nunique()} of the patients to be scored, such as "
+            f"{known['patient_id'].iloc[0]!r}, so their figures would flatter the model. "
+            "Take them out of the table, or give it a `split` column that puts them in train."
+        )

@@ -1,0 +1,86 @@
+"""A film at each step on its way from a file to the square pictures that the networks see."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from monai_temporal.data.readers import Radiograph, ReadOptions
+from monai_temporal.transforms.field import cut_out
+
+Box = tuple[float, float, float, float]
+"""x0, y0, x1, y1 as shares of a picture's width and height."""
+
+
+@dataclass(frozen=True)
+class Film:
+    """A file as it was read."""
+
+    source: Radiograph
+    image: torch.Tensor
+    """Its whole picture (1, H, W) in [0, 1], with bone bright."""
+    part: Box
+    """The part of it that is no blank field."""
+    options: ReadOptions
+    """How it was read, which holds for its mask too."""
+
+    @property
+    def exposed(self) -> torch.Tensor:
+        """The picture (1, h, w) within that part."""
+        return cut_out(self.image, self.part)
+
+
+@dataclass(frozen=True)
+class Crop:
+    """A chest, or one knee, as a square."""
+
+    pixels: np.ndarray
+    """uint8 (S, S). A left knee is mirrored."""
+    box: Box
+    """What it shows of the whole film."""
+    mask: np.ndarray | None = None
+    """The lungs' labels, uint8 (S, S)."""
+    side: str = ""
+    found_by: str = "none"
+    """Where the mask or box came from: ``supplied``, ``model`` or ``none``."""
+    note: str = ""
+    """Doubts about it, such as why it has no mask."""
+
+    @property
+    def image(self) -> torch.Tensor:
+        """The pixels (1, S, S) in [0, 1]."""
+        return torch.from_numpy(self.pixels)[None] / 255
+
+    @property
+    def labels(self) -> torch.Tensor | None:
+        """The mask (1, S, S)."""
+        return None if self.mask is None else torch.from_numpy(self.mask)[None]
+
+    def with_note(self, note: str) -> Crop:
+        return replace(self, note=join_notes(self.note, note))
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What :class:`PrepareFilm` makes of a file."""
+
+    views: list[Crop]
+    """One crop, or two for a film of both knees."""
+    source_shape: tuple[int, int]
+    """The rows and columns of the picture in the file."""
+    pixel_digest: str = ""
+    """Equal for files with identical pixels."""
+    fingerprint: str = ""
+    """Of the whole film, where a crop is a small part of it, which a copy may show too poorly to be recognised."""
+
+
+def as_bytes(image: torch.Tensor) -> np.ndarray:
+    """An image (1, H, W) in [0, 1] as uint8 (H, W)."""
+    return (image[0] * 255).round().clamp(0, 255).to(torch.uint8).numpy()
+
+
+def join_notes(*notes: str) -> str:
+    """Several doubts as one `note`."""
+    return "; ".join(filter(None, notes))

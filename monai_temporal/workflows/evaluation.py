@@ -1,0 +1,204 @@
+"""Score a trained bundle on a labelled table, with the report and the intervals of a training."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from monai_temporal.cohort.cache import FilmCache
+from monai_temporal.cohort.cohort import MAIN, Cohort
+from monai_temporal.cohort.films import Films
+from monai_temporal.cohort.folds import FEWEST, Fold, partition, strata
+from monai_temporal.cohort.reading import Table, TableOptions, read_cohort
+from monai_temporal.data.tables import write_table
+from monai_temporal.handlers.progress import progress_bar
+from monai_temporal.metrics.scores import Predictions
+from monai_temporal.reporting.figures import Scored, history_figures, versions
+from monai_temporal.reporting.flow import describe_flow, set_aside
+from monai_temporal.reporting.report import Insight, render_report
+from monai_temporal.training.cross_validation import Logits
+from monai_temporal.training.sources import refuse_seen
+from monai_temporal.utils.errors import InputError
+from monai_temporal.utils.files import digest, write_json, write_text
+from monai_temporal.utils.output_folder import RESULTS, Results, locked
+from monai_temporal.utils.parallel import chunks
+from monai_temporal.utils.settings import Location
+from monai_temporal.workflows.film_model import FilmModel
+from monai_temporal.workflows.forecast import HistoryModel
+
+logger = logging.getLogger(__name__)
+_UNRECORDED = (
+    "This bundle is of format version 1, and doesn't record which films it learnt from. If it has seen these patients, "
+    "the figures flatter it. Run its training again, which reuses its stages and adds that record."
+)
+
+
+class SiteOptions(TableOptions):
+    """The options for running a trained bundle on a labelled table, which ``evaluate.yaml`` explains."""
+
+    bundle_root: Location
+    manifest: Table
+    output_dir: Location
+    target: str | None = None
+    device: str = "auto"
+
+    def model(self) -> FilmModel:
+        """The bundle's model, which decodes every pixel, as it did in training."""
+        if self.output_dir.resolve().is_relative_to(self.bundle_root.resolve()):
+            raise InputError("--output_dir lies inside the bundle. Choose a folder outside it.")
+        if (self.output_dir / "bundle").resolve() == self.bundle_root.resolve():
+            raise InputError("--output_dir holds the bundle's own training. Choose another folder.")
+        options = {"device": self.device, "reader": self.reader, "preprocessing#exact": True}
+        return FilmModel.from_bundle(self.bundle_root, **options)
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A trained model and a labelled cohort."""
+
+    model: FilmModel
+    target: str
+    cohort: Cohort
+    films: Films
+
+    @classmethod
+    def read(cls, options: SiteOptions, model: FilmModel) -> Site:
+        target = options.target or model.bundle.metadata["target"]
+        table = options.read(options.manifest, target, model.task, model.prepare.anatomy)
+        cache = FilmCache(options.output_dir / "work" / "films", model.prepare)
+        cohort = read_cohort({MAIN: table}, cache)
+        return cls(model, target, cohort, Films(cohort.rows["film"], cache))
+
+    def logits(self, rows: np.ndarray) -> Logits:
+        """The model's answers for these rows of the cohort."""
+        found = []
+        with progress_bar("predicting", len(rows)) as bar:
+            for batch in chunks(rows, 16):
+                found.append(self.model.logits(self.films.crops(batch)))
+                bar.update(len(batch))
+        return Logits(rows, np.concatenate(found), self.model.calibration)
+
+    def parts(self, rows: np.ndarray, count: int) -> list[Fold]:
+        """Folds of these rows' patients, for whatever is fitted on the site's own labels."""
+        everybody = frozenset(self.cohort.patients(rows))
+        parts = partition(strata(self.cohort.rows.iloc[rows]), count, 0)
+        return [Fold(str(number), everybody - part, (), part) for number, part in enumerate(parts)]
+
+
+class EvaluationOptions(SiteOptions):
+    score: Literal["test", "val", "train", "all"] | None = None
+
+
+class BundleEvaluator:
+    """Writes ``predictions.csv``, ``set_aside.csv``, ``metrics.json`` and ``report.html``.
+
+    It refuses patients whom the bundle has learnt from.
+
+    Args:
+        options: those of ``evaluate.yaml``, which explains each.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self.values = options
+
+    def run(self) -> Path:
+        """Score the bundle, and give the output folder."""
+        options = EvaluationOptions.parse(self.values)
+        model = options.model()
+        with locked(options.output_dir):
+            results = Results(options.output_dir, RESULTS)
+            if "bundle" in results.recorded.get("files", ()):
+                raise InputError(f"{options.output_dir} holds a training run's results. Choose another --output_dir.")
+            site, whom = _chosen(Site.read(options, model), options.score)
+            cohort = site.cohort
+            rows = np.flatnonzero(cohort.scored_labels.notna())
+            refuse_seen(model.bundle, cohort.rows[cohort.of(cohort.patients(rows))])
+            logits = site.logits(rows)
+            calibrated = model.calibration.is_calibrated
+            scored = Scored(cohort, model.prepare.anatomy, model.task, site.target, [logits], whom, calibrated)
+            figures = _figures(site, scored)
+            _publish(results, site, scored, figures)
+        logger.info("%s", "\n".join([*describe_flow(figures["flow"]), *figures["notes"], figures["summary"]]))
+        logger.info("Report: %s", options.output_dir / "report.html")
+        return options.output_dir
+
+
+def _chosen(site: Site, score: str | None) -> tuple[Site, str]:
+    """The site with every row but those of the split to `score` set aside, and who is left, in words."""
+    cohort = site.cohort
+    labelled = cohort.scored_labels.notna()
+    if score is None:
+        score = "test" if (cohort.rows["split"][labelled] == "test").any() else "all"
+    chosen = labelled & ((cohort.rows["split"] == score) | (score == "all"))
+    if not chosen.any():
+        where = "" if score == "all" else f" in the {score} split"
+        raise InputError(f"no film{where} can be scored: none is usable, eligible and has a label under {site.target}")
+    if score == "all":
+        return site, "this table"
+    rows = cohort.rows.assign(reason=cohort.rows["reason"].mask(labelled & ~chosen, f"not in the {score} split"))
+    note = f"Only the {score} split is scored. --score all scores every patient."
+    return replace(site, cohort=replace(cohort, rows=rows, notes=[*cohort.notes, note])), f"this table's {score} split"
+
+
+def _figures(site: Site, scored: Scored) -> dict[str, Any]:
+    """The content of ``metrics.json``."""
+    model = site.model
+    present = [count for count in scored.predictions.class_patients() if count]
+    can_fit = len(present) > 1 and min(present) >= FEWEST
+    recorded = model.bundle.seen() is not None
+    figures = scored.figures(site.parts(scored.rows, min(5, *present)) if can_fit else [], unseen=recorded)
+    if not recorded:
+        figures["notes"].insert(0, _UNRECORDED)
+    figures["notes"].append(f"Before this evaluation: {model.standing.summary}")
+    about = {"bundle": model.bundle.metadata["name"], "target": site.target, "scored": scored.whom}
+    return figures | {
+        "history": _history(site, scored),
+        "calibration": asdict(model.calibration),
+        "settings": {"run": about},
+        "versions": versions(model.device),
+    }
+
+
+def _history(site: Site, scored: Scored) -> dict[str, Any] | None:
+    """The history model at each labelled later visit of the scored patients, up to their event."""
+    history = site.model.history
+    cohort = site.cohort
+    if not isinstance(history, HistoryModel) or (history.timed and not cohort.timed):
+        return None
+    wanted = (cohort.rows["eligible"] & cohort.of(scored.predictions.patients)).to_numpy()
+    series = [rows[wanted[rows]] for rows in cohort.series if wanted[rows].sum() > 1]
+    if not series:
+        return None
+    times = cohort.rows["time"].to_numpy()
+    probabilities = np.concatenate([history(site.films.crops(rows), times[rows]).probabilities for rows in series])
+    later = np.concatenate([rows[1:] for rows in series])
+    labels = cohort.rows["label"].fillna(-1).to_numpy(int)[later]
+    predictions = Predictions(labels, probabilities, history.calibration.decide(probabilities), cohort.patients(later))
+    if not (labels >= 0).any():
+        return None
+    calibrated = history.calibration.is_calibrated
+    return history_figures(site.model.task, predictions.only(labels >= 0), scored.whom, calibrated=calibrated)
+
+
+def _publish(results: Results, site: Site, scored: Scored, figures: Mapping[str, Any]) -> None:
+    model = site.model
+    table: pd.DataFrame = scored.table(model.standing.note)
+    key = digest(figures, table.to_csv())
+    if results.finished(key):
+        return
+    insight = Insight(
+        predictions=scored.predictions,
+        films=lambda picked: site.films.finished(scored.rows[picked], model.finish),
+        networks={"the model": model.network},
+    )
+    with results.publish(key) as folder:
+        write_table(table, folder / "predictions.csv")
+        write_table(set_aside(site.cohort), folder / "set_aside.csv")
+        write_json(folder / "metrics.json", figures)
+        write_text(folder / "report.html", render_report(scored, figures, insight))
