@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,7 +25,7 @@ from monai_temporal.utils.errors import InputError, exit_on_input_error
 from monai_temporal.utils.files import digest, file_digest, write_json
 from monai_temporal.utils.parallel import chunks
 from monai_temporal.utils.settings import Settings
-from monai_temporal.workflows.bundle_standing import STANDING, mark_format
+from monai_temporal.workflows.bundle_standing import STANDING, mark_format, read_standing
 from monai_temporal.workflows.film_model import FilmModel, bundle_parser
 from monai_temporal.workflows.options import FORMAT_VERSION, read_options
 from monai_temporal.workflows.run_folder import RESULTS, Results, locked
@@ -120,13 +120,16 @@ another site. The figures above are from before that. {standing}
 
 def _recalibrate(bundle: Path, calibration: Calibration, rows: pd.DataFrame, measured: Predictions) -> None:
     """Give a copy of a bundle the calibration from the site's `rows`, and the standing that it has there."""
-    standing = Standing.measured(measured, "the site that it was calibrated for", calibrated=True)
+    if seen_by(bundle) is None:  # the site's patients may be those that it trained on
+        standing = replace(read_standing(bundle / "models"), calibrated=True)
+    else:
+        standing = Standing.measured(measured, "the site that it was calibrated for", calibrated=True)
     mark_format(bundle)
     calibration.save(bundle / "models" / "calibration.json")
     standing.save(bundle / "models" / STANDING)
     record_seen(bundle / "models", fingerprints_of(rows), [bundle])
     with (bundle / "docs" / "README.md").open("a", encoding="utf-8") as card:
-        card.write(_ADDENDUM.format(images=len(rows), patients=standing.patients, standing=standing.summary))
+        card.write(_ADDENDUM.format(images=len(rows), patients=rows["patient"].nunique(), standing=standing.summary))
 
 
 def _site_logits(model: FilmModel, options: CalibrationOptions) -> tuple[pd.DataFrame, np.ndarray]:
@@ -144,7 +147,12 @@ def _site_logits(model: FilmModel, options: CalibrationOptions) -> tuple[pd.Data
     if usable.empty:
         raise InputError(f"none of the {len(listed)} images can be used: {unusable['reason'].iloc[0]}")
     rows = build_cohort(usable, unusable, tables, per_patient=per_patient).rows
-    seen = of_seen_patients(rows, seen_by(options.bundle_root) or ())
+    if (learnt := seen_by(options.bundle_root)) is None:
+        logger.warning(
+            "The bundle doesn't record which films it learnt from, so it can't tell whether it has seen these "
+            "patients. If it has, the figures here flatter it. Its standing keeps the earlier measurement."
+        )
+    seen = of_seen_patients(rows, learnt or ())
     left_out = f"{rows['patient'][seen].nunique()} patients whom the bundle has learnt from"
     rows = rows[~seen].query("reason == ''")
     logger.info("Calibrating on %d images. %d can't be used, and %s are left out.", len(rows), len(unusable), left_out)

@@ -77,3 +77,15 @@ def test_an_interrupted_run_goes_on_and_ends_as_the_unbroken_one_did(tmp_path, c
         run_config(CHEST, "pipeline.yaml", manifest=tmp_path / "chest_cohort" / "manifest.csv", output_dir=run, **QUICK)
     assert "going on after epoch" in caplog.text
     assert_same_answers(predictions(run), predictions(FORMAT_1 / "finished_run"), 0.01)
+
+
+def test_calibrating_a_stored_bundle_on_its_training_table_keeps_its_measurement(tmp_path, caplog):
+    bundle = FORMAT_1 / "finished_run" / "bundle"
+    cohort = unpacked(tmp_path) / "chest_cohort" / "manifest.csv"
+    run_config(bundle, "calibrate.yaml", manifest=cohort, output_dir=tmp_path / "site")
+    old = FilmModel.from_bundle(bundle)
+    new = FilmModel.from_bundle(tmp_path / "site" / "bundle")
+    assert new.calibration != old.calibration
+    assert new.standing.figure == old.standing.figure
+    assert "no better than chance" in new.standing.note
+    assert "can't tell whether it has seen these patients" in caplog.text
