@@ -103,6 +103,13 @@ def cohort(target, heading, value, *, without=""):
         ("mortality", "Date of death or discharge", "2021-03-22"),
         ("sepsis", "Sepsis onset", "2"),
         ("sepsis", "event date", "2021-03-22"),
+        ("severe", "ICU admission date", "2021-03-22"),
+        ("outcome", "Intubation date", "2021-03-22"),
+        ("label", "Date of death", "2021-03-22"),
+        ("deterioration", "ICU admission date", "2021-03-22"),
+        ("icu", "ICU stay start date", "2021-03-22"),
+        ("icu", "start of ICU stay", "2"),
+        ("death", "End of life date", "2021-03-22"),
     ],
 )
 def test_an_events_time_under_another_heading_stops_the_run_until_it_is_used_or_ignored(read, target, heading, value):

@@ -57,7 +57,7 @@ def event_columns(cells: pd.DataFrame, target: str, *, label: pd.Series, per_pat
         else:
             likely = (
                 not anothers
-                and not _kinds(words)
+                and not (_kinds(words) and _kinds(_words(target)))
                 and _follows_the_label(cells, name, label)
                 and _holds_times(cells[name], words, target)
             )
@@ -83,7 +83,9 @@ def _words(name: str) -> list[str]:
     bare = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", bare).casefold()
     unglued = re.sub(r"(date|time|days?)(to|of)?", r" \1 \2 ", spaced)  # "deathtime", "daystoicu"
-    return re.findall(r"[^\W\d_]+|\d+", unglued)
+    words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"end[\W_]*of[\W_]*life", " death ", unglued))
+    starts = _has(r"start\w*|begin\w*", words)  # the start of a stay is no length
+    return [word for word in words if not (starts and word == "stay")]
 
 
 def _has(pattern: str, words: set[str] | list[str]) -> bool:
