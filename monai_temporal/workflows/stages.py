@@ -67,9 +67,19 @@ def _checksums(folder: Path) -> dict[str, str]:
 def _is_whole(folder: Path) -> bool:
     try:
         recorded = read_json(folder / "done")
-    except ValueError:  # without checksums, only files of tensors can vouch for themselves
-        return bool(results := _results(folder)) and all(map(is_intact, results))
+    except ValueError:  # without checksums, only files of tensors and JSON can vouch for themselves
+        return bool(results := _results(folder)) and all(map(_vouches_for_itself, results))
     return recorded.items() <= _checksums(folder).items()
+
+
+def _vouches_for_itself(path: Path) -> bool:
+    if path.suffix != ".json":
+        return path.suffix == ".pt" and is_intact(path)
+    try:
+        read_json(path)
+    except ValueError:
+        return False
+    return True
 
 
 def _clear_if_damaged(folder: Path) -> None:

@@ -60,11 +60,14 @@ def test_a_stored_bundle_still_trains_and_calibrates(tmp_path):
         assert 0 < FilmModel.from_bundle(bundle).predict(stored / "new_chests/images/P1-0000_0.png")["p_1"][0] < 1
 
 
-def test_a_finished_run_is_not_trained_again_and_keeps_its_results(tmp_path):
+def test_a_finished_run_is_not_trained_again_and_keeps_its_results(tmp_path, caplog):
     run = unpacked(tmp_path) / "finished_run"
     stages = set(run.glob("work/stages/*"))
+    written = {path: path.stat().st_mtime_ns for path in run.glob("work/stages/*/*.pt")}
     run_config(CHEST, "pipeline.yaml", manifest=tmp_path / "chest_cohort" / "manifest.csv", output_dir=run, **QUICK)
     assert set(run.glob("work/stages/*")) == stages
+    assert written and {path: path.stat().st_mtime_ns for path in written} == written
+    assert "starts again" not in caplog.text
     assert_same_answers(predictions(run), predictions(FORMAT_1 / "finished_run"), SAME_WEIGHTS)
     results = contents(FORMAT_1 / "finished_run")
     kept = contents(run / "earlier" / "1")

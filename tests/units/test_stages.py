@@ -14,6 +14,7 @@ DAMAGE = {
 }
 WRITERS = {
     "features.pt": lambda path: save_tensors({"features": torch.ones(2000)}, path),
+    "distances.json": lambda path: path.write_text(str([0.5] * 2000)),
     "films.u8": lambda path: path.write_bytes(b"\x07" * 8000),
 }
 
