@@ -18,6 +18,8 @@ SIDE_NAMES = {"R": "right", "L": "left"}
 
 _WIDE = 1.1  # a film's width over its height
 _EMPTY = 0.2  # a place with under this share of the joint's contrast holds no bone
+_EDGE = 0.25  # the strip at a film's edge in which a second leg is sought, in widths of the joint
+_GAP = 0.1  # of the grey scale: the air between two legs is at least this much darker than the joint
 
 
 def lone_side(image: torch.Tensor, box: Box, header: str, row: Mapping[str, Any]) -> str:
@@ -37,9 +39,16 @@ def lone_side(image: torch.Tensor, box: Box, header: str, row: Mapping[str, Any]
     # A bilateral film's header often names one side, so the place comes first. But beside other bone, such as a
     # lateral view on the same plate, the place may mean nothing.
     evident = placed if placed and alone else header
+    beside = _side_by_other_leg(image, box)
+    if beside and (asked or evident) not in ("", beside):
+        raise UnusableImageError(
+            row["image"],
+            f"it is given as the {SIDE_NAMES[asked or evident]} knee, but its only joint is the {SIDE_NAMES[beside]} "
+            "one by the second leg at the film's edge. Correct `side`, or give this knee's `box` in a table",
+        )
     if not asked:
         return evident
-    shown = evident or placed
+    shown = beside or evident or placed
     if shown and shown != asked:
         source = "its header" if shown == header else "its place on the film"
         raise UnusableImageError(
@@ -68,6 +77,21 @@ def side_by_place(image: torch.Tensor, box: Box, *, alone: bool = True) -> str:
     if abs(offset) <= least or not (wide or alone):
         return ""
     return "R" if offset < 0 else "L"
+
+
+def _side_by_other_leg(image: torch.Tensor, box: Box) -> str:
+    """The knee at `box` if a second leg runs off one edge of the film (1, H, W), or nothing."""
+    x0, y0, x1, y1 = (np.clip(box, 0, 1) * np.tile(image.shape[:0:-1], 2)).round().astype(int)
+    greys = np.median(image[0, y0:y1].numpy(), axis=0)
+    joint = np.median(greys[x0:x1])
+    edge = max(round(_EDGE * (x1 - x0)), 1)
+    sides = []
+    for side, outwards in (("R", greys[x1:]), ("L", greys[:x0][::-1])):
+        gap = joint - np.minimum.accumulate(outwards)
+        bone = (gap > _GAP) & (np.abs(outwards - joint) < gap / 2)  # past the air, and about as bright as the joint
+        if bone[-edge:].sum() > edge / 2:
+            sides.append(side)
+    return sides[0] if len(sides) == 1 else ""
 
 
 def _nothing_beside(image: torch.Tensor, box: Box) -> bool:

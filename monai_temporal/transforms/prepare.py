@@ -37,7 +37,7 @@ from monai_temporal.utils.files import StrPath, file_digest, shipped_bundle, shi
 Anatomy = Literal["chest", "knee"]
 Box = tuple[float, float, float, float]
 
-REVISION = 2
+REVISION = 3
 """Raise it with any change to the reader or the preparation that could alter a result, so that caches prepare again."""
 UNRECOGNISED = "not recognised as"
 UNREADABLE = "too poor to read:"

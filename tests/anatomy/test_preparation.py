@@ -192,3 +192,15 @@ def test_real_knees_are_not_refused(knees, shared, name, step):
     rows = pd.read_csv(folder / "manifest.csv").query("split == 'train'")
     films = [film for film in rows["image"] if not film.startswith(("ap_and_lateral", "ap_bilateral_sideways"))]
     assert all(knees({"image": folder / film}).views for film in films[::step])
+
+
+@pytest.mark.parametrize("tags", [{}, {"Laterality": "R"}, {"Laterality": "L"}])
+@pytest.mark.parametrize(("cut", "shown"), ["LR", "RL"])
+def test_a_knee_that_is_partly_off_the_film_never_gets_the_other_knees_view(knees, write, cut, shown, tags):
+    film = draw_knee(2, framing="bilateral")
+    x0, _, x1, _ = film.boxes[cut]
+    kept = slice(round(x0 + 0.4 * (x1 - x0))) if cut == "L" else slice(round(x1 - 0.4 * (x1 - x0)), None)
+    row = write(film.pixels[:, kept], **tags)
+    assert [view.side for view in knees(row | {"side": shown}).views] == [shown]
+    with pytest.raises(UnusableImageError, match="second leg"):
+        knees(row | {"side": cut})
