@@ -81,7 +81,7 @@ def prepare_rows(
             key, film = cache.add(row)
         except UnusableImageError as error:
             return error.cause
-        if len(film.views) > 1 and row["labelled"]:
+        if film.both_knees and row["labelled"]:
             return "the film shows both knees, and its label has no `side`. Give each knee a row with its `side`"
         return [
             {

@@ -43,6 +43,7 @@ UNRECOGNISED = "not recognised as"
 UNREADABLE = "too poor to read:"
 NO_JOINT = "no knee joint was found"
 """How the causes begin for which the film check and the localiser refuse a film."""
+_OTHER_KNEE = "the other knee has no grade, since it is"
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,11 @@ class Prepared:
     """Equal for files with identical pixels."""
     fingerprint: str = ""
     """Of a whole knee film. Its joint is a small part of it, which a copy may show too poorly to be recognised."""
+
+    @property
+    def both_knees(self) -> bool:
+        """Whether it stands for two knees, of which one may be unreadable."""
+        return len(self.views) > 1 or _OTHER_KNEE in self.views[0].note
 
 
 @dataclass(frozen=True)
@@ -244,7 +250,18 @@ class PrepareFilm(Transform):
         if len(boxes) == 1:
             side = lone_side(film.exposed, boxes[""], header, row)
             return [self._knee(film, boxes[""], side, "model", row)]
-        return [self._knee(film, box, side, "model", row) for side, box in boxes.items() if asked in ("", side)]
+        views = []
+        errors = []
+        for side, box in boxes.items():
+            if asked not in ("", side):
+                continue
+            try:
+                views.append(self._knee(film, box, side, "model", row))
+            except UnusableImageError as error:
+                errors.append(error)
+        if errors and not views:
+            raise errors[0]
+        return [_noted(views[0], f"{_OTHER_KNEE} {errors[0].cause}")] if errors else views
 
     def _knee(self, film: _Film, box: Box, side: str, found_by: str, row: Mapping[str, Any]) -> View:
         """`box` is in shares of the film's exposed part."""

@@ -7,7 +7,10 @@ from PIL import Image
 from readers.radiograph_variants import image, levels, save
 from scipy import ndimage
 
+from monai_temporal.data.cache import FilmCache
+from monai_temporal.data.cohort import prepare_rows
 from monai_temporal.data.phantom import draw_chest, draw_knee
+from monai_temporal.data.tables import empty_rows
 from monai_temporal.transforms import FinishFilm, PrepareFilm, average_reference
 from monai_temporal.utils.errors import UnusableImageError
 from monai_temporal.visualize.overlay import heat_on_film
@@ -204,3 +207,18 @@ def test_a_knee_that_is_partly_off_the_film_never_gets_the_other_knees_view(knee
     assert [view.side for view in knees(row | {"side": shown}).views] == [shown]
     with pytest.raises(UnusableImageError, match="second leg"):
         knees(row | {"side": cut})
+
+
+def test_an_unreadable_knee_leaves_the_other_its_view_but_no_label_without_a_side(knees, write, tmp_path):
+    film = draw_knee(2, framing="bilateral")
+    x0, _, x1, _ = film.boxes["L"]
+    row = write(film.pixels[:, : round(x0 + 0.78 * (x1 - x0))])
+    (view,) = knees(row).views
+    assert view.side == "R" and "too poor to read: the left joint" in view.note
+    with pytest.raises(UnusableImageError, match="too poor to read: the left joint"):
+        knees(row | {"side": "L"})
+    rows = empty_rows([str(row["image"])] * 3).assign(label=[np.nan, 2, 3], side=["", "", "R"])
+    for _ in ("prepared", "cached"):
+        usable, unusable = prepare_rows(rows, FilmCache(tmp_path / "films", knees))
+        assert usable["side"].tolist() == ["R", "R"]
+        assert unusable["label"].tolist() == [2] and "no `side`" in unusable["reason"].item()
