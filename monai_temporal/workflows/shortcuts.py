@@ -56,10 +56,12 @@ def shortcut_notes(shortcuts: dict[str, Shortcut], model: Estimate) -> list[str]
         if shortcut["value"] is None or model["value"] is None:
             continue
         rivals_model = shortcut["value"] >= max(model["value"], _TELLING)
-        if rivals_model or (shortcut["low"] or 0) > 0.5:
+        beats_chance = (shortcut["low"] or 0) > 0.5
+        if rivals_model or beats_chance:
+            meaning = "The label depends on who gets imaged, and how." if beats_chance else "That may be chance."
             notes.append(
                 f"With no image, the {name} alone tells the label with an AUC of {with_interval(shortcut)}"
-                f"{', no worse than the model' * rivals_model}. The label depends on who gets imaged, and how."
+                f"{', no worse than the model' * rivals_model}. {meaning}"
             )
     return notes
 
