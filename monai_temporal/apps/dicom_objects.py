@@ -49,7 +49,7 @@ class ResultObjects:
             self.use,
             standing,
             f"Target: {metadata['target']}",
-            f"Probabilities: {'calibrated' if calibration.rows else 'not calibrated'}",
+            f"Probabilities: {'calibrated' if calibration.is_calibrated else 'not calibrated'}",
             *([] if calibration.threshold is None else [f"Yes from a risk of {calibration.threshold:.4f}"]),
             f"SHA-256 of the weights: {weights}",
         ]

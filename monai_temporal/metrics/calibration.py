@@ -12,7 +12,7 @@ from scipy.special import log_softmax, softmax
 from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_curve
 
-from monai_temporal.metrics.bootstrap import ENOUGH
+from monai_temporal.metrics.bootstrap import has_enough_patients
 from monai_temporal.metrics.scores import Predictions
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import StrPath, read_json, write_json
@@ -35,6 +35,13 @@ class Calibration:
     """For each class, the probability from which it is in the conformal set. None gives no sets."""
     rows: int = 0
     """How many held-out predictions it was fitted on. Zero means that the probabilities are not calibrated."""
+    enough_patients: bool = True
+    """Whether those came from :data:`ENOUGH` patients with the disease (a yes, or KL 2 or more) and as many without."""
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether it was fitted on enough held-out patients for its probabilities to be called calibrated."""
+        return self.rows > 0 and self.enough_patients
 
     @classmethod
     def uncalibrated(cls, classes: int) -> Calibration:
@@ -58,8 +65,8 @@ class Calibration:
         return cls(1.0, tuple(bias.tolist()))
 
     @classmethod
-    def fit(cls, logits: np.ndarray, labels: np.ndarray) -> Calibration:
-        """Fit everything on held-out `logits` (N, classes) and `labels` (N,).
+    def fit(cls, logits: np.ndarray, labels: np.ndarray, patients: np.ndarray | None = None) -> Calibration:
+        """Fit everything on held-out `logits` (N, classes) and `labels` (N,) of `patients` (N,), by default one a row.
 
         The threshold maximises sensitivity plus specificity, if the data can support one. The sets are split-conformal
         in each class (Sadinle et al., 2019), so a class with fewer than nine rows here is never ruled out.
@@ -68,8 +75,10 @@ class Calibration:
         scaling = fit_scaling(logits, np.eye(classes)[labels])[0]
         probabilities = scaling.probabilities(logits)
         floors = tuple(_conformal_floor(probabilities[labels == label, label]) for label in range(classes))
-        threshold = _threshold(labels, probabilities[:, 1]) if classes == 2 else None
-        return replace(scaling, threshold=threshold, set_floor=floors, rows=len(labels))
+        patients = np.arange(len(labels)) if patients is None else patients
+        enough = has_enough_patients(scaling.predictions(logits, labels, patients))
+        threshold = _threshold(labels, probabilities[:, 1]) if classes == 2 and enough else None
+        return replace(scaling, threshold=threshold, set_floor=floors, rows=len(labels), enough_patients=enough)
 
     def logits(self, logits: np.ndarray) -> np.ndarray:
         return self.scale * logits.astype(float) + self.bias
@@ -139,10 +148,10 @@ def _conformal_floor(own_probabilities: np.ndarray) -> float:
 
 
 def _threshold(labels: np.ndarray, risk: np.ndarray) -> float | None:
-    """Youden's threshold. None where a class is too rare, or the risks rank the labels no better than chance."""
+    """Youden's threshold. None where the risks rank the labels no better than chance."""
     yes = risk[labels == 1]
     no = risk[labels == 0]
-    if min(len(yes), len(no)) < ENOUGH or not mannwhitneyu(yes, no, alternative="greater").pvalue < _THRESHOLD_P:
+    if not mannwhitneyu(yes, no, alternative="greater").pvalue < _THRESHOLD_P:
         return None
     false_positive_rate, sensitivity, cuts = roc_curve(labels, risk, drop_intermediate=False)
     best = 1 + int(np.argmax((sensitivity - false_positive_rate)[1:]))

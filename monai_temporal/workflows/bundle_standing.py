@@ -23,7 +23,7 @@ def read_standing(models: Path) -> Standing:
     if (models / STANDING).exists():
         return Standing.load(models / STANDING)
     card = models.parent / "docs" / "README.md"
-    calibrated = Calibration.load(models / "calibration.json").rows > 0
+    calibrated = Calibration.load(models / "calibration.json").is_calibrated
     return _from_card(card.read_text(encoding="utf-8") if card.exists() else "", calibrated)
 
 
@@ -31,7 +31,7 @@ def read_history_standing(models: Path) -> Standing:
     """The standing of the history model whose weights are in the folder `models`. Format version 1 kept no figure."""
     if (models / HISTORY_STANDING).exists():
         return Standing.load(models / HISTORY_STANDING)
-    return Standing(calibrated=True)
+    return Standing(calibrated=Calibration.load(models / "history_calibration.json").is_calibrated)
 
 
 def mark_format(bundle: Path) -> None:

@@ -95,8 +95,8 @@ def fit_final(run: Run, scores: list[FoldScores]) -> tuple[FoldModel, Calibratio
     model = fit_fold(run, fold)
     if plan.small or ensemble:
         return model, model.fitted.calibration
-    labels = run.labels(np.concatenate([s.rows for s in scores]))
-    return model, Calibration.fit(np.concatenate([s.logits for s in scores]), labels)
+    rows = np.concatenate([s.rows for s in scores])
+    return model, Calibration.fit(np.concatenate([s.logits for s in scores]), run.labels(rows), run.patients(rows))
 
 
 def as_predictions(run: Run, parts: list[tuple[np.ndarray, np.ndarray, Calibration]]) -> Predictions:

@@ -38,7 +38,7 @@ def evaluate(study: Study) -> dict[str, Any]:
     figures = estimate(pooled)
     flow = patient_flow(run)
     shortcuts = shortcut_baselines(run)
-    standing = Standing.measured(pooled, _scored_cohort(run), calibrated=study.calibration.rows > 0)
+    standing = Standing.measured(pooled, _scored_cohort(run), calibrated=study.calibration.is_calibrated)
     history = _history_predictions(study)
     notes = [
         *cohort_notes(run),
@@ -56,7 +56,7 @@ def evaluate(study: Study) -> dict[str, Any]:
         "folds": [_fold(run, fold) for fold in study.scores],
         "validation": _validation(study),
         "series": series_effect(study),
-        "history": history and _history(run, history),
+        "history": history and _history(study, history),
         "prediction_sets": _coverage(study.scores, run),
         "shortcuts": shortcuts,
         "subgroups": _subgroups(run.cohort.rows.iloc[scored_rows(run)], pooled),
@@ -209,12 +209,13 @@ def _history_predictions(study: Study) -> Predictions | None:
     return Predictions.of_folds(folds) if folds else None
 
 
-def _history(run: Run, predictions: Predictions) -> dict[str, Any]:
+def _history(study: Study, predictions: Predictions) -> dict[str, Any]:
+    calibrated = study.final_history is not None and study.final_history.calibration.is_calibrated
     return {
         "visits": len(predictions.labels),
         "patients": len(set(predictions.patients)),
         "metrics": estimate(predictions),
-        "standing": asdict(Standing.measured(predictions, _scored_cohort(run), calibrated=True)),
+        "standing": asdict(Standing.measured(predictions, _scored_cohort(study.run), calibrated=calibrated)),
     }
 
 

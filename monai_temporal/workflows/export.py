@@ -39,7 +39,7 @@ def export_bundle(
         shutil.copyfile(path, folder / path.relative_to(source))
     save_weights(model.fitted.network(), models / "model.pt", half=run.options.half_weights)
     calibration.save(models / "calibration.json")
-    standing = Standing(**metrics["standing"]) if metrics else Standing(calibrated=calibration.rows > 0)
+    standing = Standing(**metrics["standing"]) if metrics else Standing(calibrated=calibration.is_calibrated)
     standing.save(models / STANDING)
     learnt_from = run.rows_of(run.plan.final.train.union(*run.plan.final.validation))
     record_seen(models, fingerprints_of(learnt_from), source_bundles(run.method))
@@ -52,7 +52,8 @@ def export_bundle(
     config["history"] = history and _export_history(run, history, models)
     if history:
         measured = metrics and metrics["history"]
-        (Standing(**measured["standing"]) if measured else Standing(calibrated=True)).save(models / HISTORY_STANDING)
+        unmeasured = Standing(calibrated=history.calibration.is_calibrated)
+        (Standing(**measured["standing"]) if measured else unmeasured).save(models / HISTORY_STANDING)
     write_json(folder / "configs" / "inference.json", config)
     metadata = _metadata(run, read_json(folder / "configs" / "metadata.json"), metrics)
     write_json(folder / "configs" / "metadata.json", metadata)

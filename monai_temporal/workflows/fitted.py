@@ -54,7 +54,7 @@ def load_fit(run: Run, folder: Path, held: np.ndarray) -> dict[str, Any]:
     saved = load_tensors(folder / "fit.pt")
     logits = saved["held_logits"].numpy()
     fallback = Calibration.uncalibrated(run.options.classes)
-    calibration = Calibration.fit(logits, run.labels(held)) if len(held) else fallback
+    calibration = Calibration.fit(logits, run.labels(held), run.patients(held)) if len(held) else fallback
     return saved | {"folder": folder, "held": held, "held_logits": logits, "calibration": calibration}
 
 

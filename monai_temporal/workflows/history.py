@@ -66,7 +66,9 @@ def fit_history(run: Run, fold: Fold) -> FittedHistory | None:
     load_weights(network, weights)
     tested = _prefixes([sample for sample in usable if sample.patient in fold.test])
     logits = series_outputs(run, network, validation + tested)["logits"].numpy()
-    calibration = Calibration.fit(logits[: len(validation)], np.array([sample.label for sample in validation]))
+    held_labels = np.array([sample.label for sample in validation])
+    held_patients = np.array([sample.patient for sample in validation])
+    calibration = Calibration.fit(logits[: len(validation)], held_labels, held_patients)
     return FittedHistory(spec, weights, calibration, tested, calibration.probabilities(logits)[len(validation) :])
 
 

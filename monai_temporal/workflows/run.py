@@ -55,6 +55,9 @@ class Run:
     def scored_rows(self, patients: frozenset[str]) -> np.ndarray:
         return np.flatnonzero(self.cohort.of(patients) & self.cohort.scored_labels.notna())
 
+    def patients(self, rows: np.ndarray) -> np.ndarray:
+        return self.cohort.rows["patient"].to_numpy(str)[rows]
+
     def labels(self, rows: np.ndarray) -> np.ndarray:
         """The rows' classes, and -1 for a row that can't be scored."""
         return self.cohort.scored_labels.iloc[rows].fillna(-1).to_numpy(int, copy=True)

@@ -61,10 +61,11 @@ def calibrate_bundle(options: CalibrationOptions) -> None:
     with locked(options.output_dir):
         rows, logits = _site_logits(model, options)
         labels = rows["label"].to_numpy(int)
-        before = model.calibration.predictions(logits, labels, rows["patient"].to_numpy(str))
+        patients = rows["patient"].to_numpy(str)
+        before = model.calibration.predictions(logits, labels, patients)
         after = _cross_fitted(rows, logits)
         objection = multiplied_errors(before, after)
-        calibration = model.calibration if objection else Calibration.fit(logits, labels)
+        calibration = model.calibration if objection else Calibration.fit(logits, labels, patients)
         metrics: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "before": estimate(before),
@@ -120,10 +121,11 @@ another site. The figures above are from before that. {standing}
 
 def _recalibrate(bundle: Path, calibration: Calibration, rows: pd.DataFrame, measured: Predictions) -> None:
     """Give a copy of a bundle the calibration from the site's `rows`, and the standing that it has there."""
+    calibrated = calibration.is_calibrated
     if seen_by(bundle) is None:  # the site's patients may be those that it trained on
-        standing = replace(read_standing(bundle / "models"), calibrated=True)
+        standing = replace(read_standing(bundle / "models"), calibrated=calibrated)
     else:
-        standing = Standing.measured(measured, "the site that it was calibrated for", calibrated=True)
+        standing = Standing.measured(measured, "the site that it was calibrated for", calibrated=calibrated)
     mark_format(bundle)
     calibration.save(bundle / "models" / "calibration.json")
     standing.save(bundle / "models" / STANDING)
@@ -172,7 +174,7 @@ def _cross_fitted(rows: pd.DataFrame, logits: np.ndarray) -> Predictions:
     places = []
     for part in partition(strata(rows), 5, 0):
         held = rows["patient"].isin(part).to_numpy()
-        calibration = Calibration.fit(logits[~held], labels[~held])
+        calibration = Calibration.fit(logits[~held], labels[~held], patients[~held])
         folds.append(calibration.predictions(logits[held], labels[held], patients[held]))
         places.append(np.flatnonzero(held))
     return Predictions.of_folds(folds).only(np.argsort(np.concatenate(places)))

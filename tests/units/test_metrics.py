@@ -134,3 +134,15 @@ def test_the_threshold_maximises_sensitivity_plus_specificity():
     p = calibration.probabilities(logits)
     best = max(sk.balanced_accuracy_score(labels, p[:, 1] >= cut) for cut in p[:, 1])
     assert sk.balanced_accuracy_score(labels, calibration.decide(p)) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_many_rows_of_few_patients_give_the_same_probabilities_but_no_calibration(classes, tmp_path):
+    logits, labels = drawn(classes)
+    many = Calibration.fit(logits, labels)
+    few = Calibration.fit(logits, labels, np.where(labels >= classes // 2, np.arange(200) % 9, np.arange(200)))
+    assert many.is_calibrated and (many.threshold is not None) == (classes == 2)
+    assert not few.is_calibrated and few.threshold is None
+    np.testing.assert_array_equal(few.probabilities(logits), many.probabilities(logits))
+    few.save(tmp_path / "calibration.json")
+    assert Calibration.load(tmp_path / "calibration.json") == few

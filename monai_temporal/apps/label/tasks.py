@@ -38,7 +38,7 @@ class Classify(_Inference):
         """The first knee's columns also stand at the top, for clients that expect one answer."""
         found = self.grader.predict(request["rows"], request["earlier"])
         model = self.grader.model
-        about = {"calibrated": bool(model.calibration.rows), "standing": model.standing.summary}
+        about = {"calibrated": model.calibration.is_calibrated, "standing": model.standing.summary}
         return None, found[0] | {"predictions": found} | about
 
 
