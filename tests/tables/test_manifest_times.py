@@ -29,7 +29,7 @@ def test_a_file_listed_as_right_and_as_left_is_marked(read):
     [
         ("StudyDate,StudyTime", None, ["213000", "064500.25", "001500"]),
         ("StudyDate,StudyTime", "StudyDate=date", ["213000", "64500", "1500"]),
-        ("AcquisitionDate,AcquisitionTime", None, ["2130", "645", "0015"]),
+        ("AcquisitionDate,ExamTime", None, ["2130", "645", "0015"]),
         ("Date,Time", None, ["9:30 PM", "06:45:00", "12:15 am"]),
     ],
 )
@@ -161,3 +161,9 @@ def test_no_target_of_a_real_table_is_stopped_for_an_events_time(shared):
                 outcome = cells.groupby(pd.read_csv(path)["patient_id"]).nunique().max() == 1
                 read_manifest(path, target=target, target_per_patient=outcome, check_files=False)
     assert tried > 20
+
+
+@pytest.mark.parametrize("clock", ["AcquisitionTime", "SeriesTime", "ContentTime"])
+def test_two_exposures_of_one_study_are_one_visit(read, clock):
+    rows = read(f"image,patient_id,StudyDate,{clock}", "a,1,20210302,101500", "b,1,20210302,101540").rows
+    assert rows["time"].nunique() == 1

@@ -11,7 +11,7 @@ from monai_temporal.data.tables.headers import key
 from monai_temporal.data.tables.problems import Problems
 from monai_temporal.data.tables.values import each, plain
 
-_NAMES = ("studytime", "examtime", "seriestime", "acquisitiontime", "contenttime")
+_NAMES = ("studytime", "examtime")  # an exposure's own time would make two visits of one study
 _CLOCK = re.compile(r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)? ?(?P<half>[ap]m)?")
 _DICOM = re.compile(r"(\d{1,6})(?:[.,]\d+)?")
 
