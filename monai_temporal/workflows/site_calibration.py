@@ -29,7 +29,7 @@ from monai_temporal.workflows.bundle_standing import STANDING, mark_format, read
 from monai_temporal.workflows.film_model import FilmModel, bundle_parser
 from monai_temporal.workflows.options import FORMAT_VERSION, read_options
 from monai_temporal.workflows.run_folder import RESULTS, Results, locked
-from monai_temporal.workflows.seen_films import fingerprints_of, of_seen_patients, record_seen, seen_by
+from monai_temporal.workflows.seen_films import of_seen_patients, seen_by
 from monai_temporal.workflows.settings import Location
 
 logger = logging.getLogger(__name__)
@@ -129,7 +129,6 @@ def _recalibrate(bundle: Path, calibration: Calibration, rows: pd.DataFrame, mea
     mark_format(bundle)
     calibration.save(bundle / "models" / "calibration.json")
     standing.save(bundle / "models" / STANDING)
-    record_seen(bundle / "models", fingerprints_of(rows), [bundle])
     with (bundle / "docs" / "README.md").open("a", encoding="utf-8") as card:
         card.write(_ADDENDUM.format(images=len(rows), patients=rows["patient"].nunique(), standing=standing.summary))
 

@@ -166,3 +166,10 @@ def test_a_history_model_that_few_patients_validated_is_not_called_calibrated(ch
     calibration = json.loads((models / "history_calibration.json").read_text())
     assert calibration["rows"] > 20 and calibration["threshold"] is None
     assert not json.loads((models / "history_standing.json").read_text())["calibrated"]
+
+
+def test_a_site_can_calibrate_again_on_the_same_patients(chest_run, tmp_path):
+    site = Phantom(patients=60, visits=(1, 1), cue=0.1, size=96, seed=2).write(tmp_path / "films")
+    run_config(chest_run / "bundle", "calibrate.yaml", manifest=site, output_dir=tmp_path / "first")
+    run_config(tmp_path / "first" / "bundle", "calibrate.yaml", manifest=site, output_dir=tmp_path / "second")
+    assert metrics(tmp_path / "second")["calibration"] == metrics(tmp_path / "first")["calibration"]
