@@ -25,6 +25,7 @@ from monai_temporal.utils.parallel import chunks, ordered_map
 from monai_temporal.utils.weights import load_weights
 from monai_temporal.visualize.saliency import grad_cam
 from monai_temporal.workflows.bundle_standing import read_standing
+from monai_temporal.workflows.inputs import check_wanted
 from monai_temporal.workflows.journal import configuration
 from monai_temporal.workflows.options import check_format
 from monai_temporal.workflows.typed_options import literal
@@ -93,6 +94,7 @@ class FilmModel:
 
     def predict(self, image: StrPath, **row: Any) -> pd.DataFrame:
         """One row for the film, or for each of its knees. `row` may give its `mask`, `box` and `side`."""
+        check_wanted({"image": image, "exclude": False, **row})
         views = self.prepare({"image": image, **row}).views
         table = prediction_columns(self.logits(views), self.calibration)
         if self.prepare.anatomy == "knee":
