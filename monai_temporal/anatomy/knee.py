@@ -72,11 +72,18 @@ class Knee(Anatomy):
             boxes = {lone_side(film.image, WHOLE, film.source.side, row): WHOLE}
             found_by = "none"
         crops = []
+        refusals = []
         for side, box in boxes.items():
-            if check:
-                _check_joint(film, row, box, side, tight=found_by == "model")
+            if check and (problem := _unreadable(film, box, side, tight=found_by == "model")):
+                refusals.append(problem)
+                continue
             joint = MirrorKnee()(NormaliseKnee()(_resampled(film.exposed, box, size)), side)
-            crops.append(Crop(as_bytes(joint), on_whole_film(box, film.part), side=side, found_by=found_by))
+            place = on_whole_film(box, film.part)
+            crops.append(Crop(as_bytes(joint), place, side=side, found_by=found_by, paired=len(boxes) > 1))
+        if not crops:
+            raise UnusableImageError(row["image"], refusals[0])
+        if refusals:
+            return [crops[0].with_note(f"the other knee has no grade, since it is {refusals[0]}")]
         return crops
 
     def header_doubt(self, body_part: str) -> str:
@@ -116,13 +123,14 @@ def _located_joints(film: Film, row: Row, locate: LocateJoints) -> dict[str, Box
     return {side: box for side, box in boxes.items() if asked in ("", side)}
 
 
-def _check_joint(film: Film, row: Row, box: Box, side: str, *, tight: bool) -> None:
+def _unreadable(film: Film, box: Box, side: str, *, tight: bool) -> str:
+    """Why nobody could grade the joint in `box`, or an empty string."""
     height, width = film.source.source_shape
     x0, y0, x1, y1 = film.part
     exposed_shape = (round((y1 - y0) * height), round((x1 - x0) * width))
-    if problem := joint_problem(film.exposed, box, exposed_shape, tight=tight):
-        joint = f"{SIDE_NAMES[side]} joint" if side else "joint"
-        raise UnusableImageError(row["image"], f"{UNREADABLE} the {joint} {problem}")
+    problem = joint_problem(film.exposed, box, exposed_shape, tight=tight)
+    joint = f"{SIDE_NAMES[side]} joint" if side else "joint"
+    return f"{UNREADABLE} the {joint} {problem}" if problem else ""
 
 
 def _resampled(image: torch.Tensor, box: Box, size: int) -> torch.Tensor:

@@ -120,7 +120,7 @@ class Bundle:
         """That of the single-film model, or with :data:`HISTORY` that of the history `model`."""
         if (self.models / f"{model}{STANDING}").exists():
             return Standing.load(self.models / f"{model}{STANDING}")
-        calibrated = Calibration.load(self.models / f"{model}{CALIBRATION}").rows > 0
+        calibrated = Calibration.load(self.models / f"{model}{CALIBRATION}").is_calibrated
         return standing_from_card("" if model else self.card, calibrated)
 
     def seen(self) -> list[str] | None:

@@ -16,6 +16,7 @@ from monai_temporal.utils.files import atomic_path, digest, file_digest
 
 _KEY_SCHEME = "0.1.0"
 """Part of every key. Trained stages are named after their films' keys, so another value would retrain every run."""
+_FACTS = ("box", "side", "found_by", "note", "paired")
 
 
 class FilmCache:
@@ -80,7 +81,7 @@ class FilmCache:
         return Prepared(views, tuple(facts["source_shape"]), facts["pixel_digest"], facts.get("fingerprint", "")), facts
 
     def _save(self, key: str, prepared: Prepared, *, both_sides: bool) -> None:
-        views = [{name: getattr(crop, name) for name in ("box", "side", "found_by", "note")} for crop in prepared.views]
+        views = [{name: getattr(crop, name) for name in _FACTS} for crop in prepared.views]
         facts = vars(prepared) | {"views": views, "revision": REVISION, "both_sides": both_sides}
         arrays: dict[str, Any] = {"facts": json.dumps(facts)}
         for n, crop in enumerate(prepared.views):

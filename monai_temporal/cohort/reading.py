@@ -107,7 +107,7 @@ def _prepare_row(row: dict[str, Any], cache: FilmCache) -> list[dict[str, Any]] 
         key, film = cache.add(row)
     except UnusableImageError as error:
         return error.cause
-    if len(film.views) > 1 and row["labelled"]:
+    if film.views[0].paired and row["labelled"]:
         return "the film shows both knees, and its label has no `side`. Give each knee a row with its `side`"
     return [
         {"film": f"{key}/{number}", "side": crop.side, "found_by": crop.found_by, "note": crop.note} | marks(film, crop)

@@ -47,6 +47,8 @@ class Crop:
     """Where the mask or box came from: ``supplied``, ``model`` or ``none``."""
     note: str = ""
     """Doubts about it, such as why it has no mask."""
+    paired: bool = False
+    """Whether its row stands for the other knee too, so that one label can't be told to be this one's."""
 
     @property
     def image(self) -> torch.Tensor:

@@ -22,7 +22,7 @@ from monai_temporal.utils.errors import InputError, UnusableImageError, suggesti
 from monai_temporal.utils.files import StrPath, file_digest, shipped_weights
 from monai_temporal.utils.settings import as_switch
 
-REVISION = 2
+REVISION = 3
 """Raise it with any change to the reader or the preparation that could alter a result, so that caches prepare again."""
 _FILM_CHECK = "film_check.pt"
 

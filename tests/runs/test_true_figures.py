@@ -14,6 +14,7 @@ from stored.format_1_files import FORMAT_1
 from monai_temporal.data import Phantom
 from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.workflows.film_model import FilmModel
+from monai_temporal.workflows.shortcuts import either_way, shortcut_notes
 
 PLAIN = QUICK | {"pretraining": {"epochs": 0}, "recalibration": {"distillation": 0}}
 
@@ -147,3 +148,28 @@ def test_a_calibration_that_would_multiply_gross_errors_is_not_used(knee_run, tm
     calibration = Path("bundle/models/calibration.json")
     assert (tmp_path / "out" / calibration).read_bytes() == (knee_run / calibration).read_bytes()
     assert "24 of the 24 knees with KL 4 wrong by two grades or more, against 0 now" in caplog.text
+
+
+@pytest.mark.parametrize(("low", "high", "clear"), [(None, None, False), (0.45, 0.95, False), (0.55, 0.85, True)])
+def test_only_a_shortcut_beyond_chance_is_said_to_decide_the_label(low, high, clear):
+    shortcut = either_way({"value": 0.7, "low": low, "high": high})
+    (note,) = shortcut_notes({"view": shortcut}, {"value": 0.6, "low": None, "high": None})
+    assert "no worse than the model" in note
+    assert ("depends on who gets imaged" in note) == clear
+    assert ("may be chance" in note) != clear
+
+
+def test_a_history_model_that_few_patients_validated_is_not_called_calibrated(chest_manifest, tmp_path):
+    manifest = edited(chest_manifest, lambda table: table[number(table) < 48], tmp_path / "m.csv")
+    run_config(CHEST, "train.yaml", manifest=manifest, output_dir=tmp_path, **QUICK)
+    models = tmp_path / "bundle" / "models"
+    calibration = json.loads((models / "history_calibration.json").read_text())
+    assert calibration["rows"] > 20 and calibration["threshold"] is None
+    assert not json.loads((models / "history_standing.json").read_text())["calibrated"]
+
+
+def test_a_site_can_calibrate_again_on_the_same_patients(chest_run, tmp_path):
+    site = Phantom(patients=60, visits=(1, 1), cue=0.1, size=96, seed=2).write(tmp_path / "films")
+    run_config(chest_run / "bundle", "calibrate.yaml", manifest=site, output_dir=tmp_path / "first")
+    run_config(tmp_path / "first" / "bundle", "calibrate.yaml", manifest=site, output_dir=tmp_path / "second")
+    assert metrics(tmp_path / "second")["calibration"] == metrics(tmp_path / "first")["calibration"]
