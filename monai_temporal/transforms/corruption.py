@@ -21,14 +21,22 @@ class RandCorrupt(RandomizableTransform):
     Args:
         share: noise and foreign blocks each cover a share of the area drawn from zero to this.
         sides: the range of a block's sides, as shares of the image's.
+
+    Example:
+        >>> image = torch.zeros(1, 32, 32)
+        >>> corrupted = RandCorrupt().set_random_state(0)(image, other=torch.ones(1, 32, 32))
+        >>> bool(corrupted.any()), bool(image.any())
+        (True, False)
     """
 
     def __init__(self, *, share: float = 0.3, sides: tuple[float, float] = (0.05, 0.25)) -> None:
         super().__init__()
-        self.share, self.sides = share, sides
+        self.share = share
+        self.sides = sides
 
     def __call__(self, image: torch.Tensor, other: torch.Tensor | None = None) -> torch.Tensor:
-        result, block = image.clone(), self._block(image)
+        result = image.clone()
+        block = self._block(image)
         result[block] = self._blur(image[block])
         for block in self._cover(image):
             noise = torch.from_numpy(self.R.random_sample(result[block].shape).astype(np.float32))
@@ -47,27 +55,44 @@ class RandCorrupt(RandomizableTransform):
         return ..., spans[0], spans[1]
 
     def _cover(self, image: torch.Tensor) -> Iterator[Block]:
-        covered, goal = np.zeros(image.shape[1:], bool), self.R.uniform(0, self.share)
+        covered = np.zeros(image.shape[1:], bool)
+        goal = self.R.uniform(0, self.share)
         while np.count_nonzero(covered) < goal * covered.size:
             block = self._block(image)
             covered[block] = True
             yield block
 
     def _blur(self, block: torch.Tensor) -> torch.Tensor:
-        radius, sigma = self.R.randint(1, 8), self.R.uniform(0.1, 5.1)
-        taps = (-(torch.arange(-radius, radius + 1, device=block.device) ** 2) / (2 * sigma**2)).softmax(dim=0)
-        padded = F.pad(block[:, None], (radius,) * 4, mode="replicate")
-        return F.conv2d(padded, torch.outer(taps, taps)[None, None])[:, 0]
+        radius = self.R.randint(1, 8)
+        sigma = self.R.uniform(0.1, 5.1)
+        offsets = torch.arange(-radius, radius + 1, device=block.device)
+        gaussian = (-(offsets**2) / (2 * sigma**2)).softmax(dim=0)
+        kernel = torch.outer(gaussian, gaussian)
+        padded = F.pad(block[:, None], (radius, radius, radius, radius), mode="replicate")
+        return F.conv2d(padded, kernel[None, None])[:, 0]
 
 
 class RandCorruptd(Randomizable, MapTransform):
-    """Dictionary form of :class:`RandCorrupt`. The image under `key` stays, as the target, beside `corrupted_key`."""
+    """Dictionary form of :class:`RandCorrupt`.
+
+    Args:
+        key: the image (C, H, W). It stays as it is, to be the target.
+        corrupted_key: where the corrupted copy goes.
+        other_key: the image (C, H, W) that gives the foreign blocks. None leaves those out.
+        options: `share` and `sides`, as for :class:`RandCorrupt`.
+
+    Example:
+        >>> list(RandCorruptd().set_random_state(0)({"image": torch.zeros(1, 32, 32)}))
+        ['image', 'corrupted']
+    """
 
     def __init__(
         self, key: str = "image", *, corrupted_key: str = "corrupted", other_key: str | None = None, **options: Any
     ) -> None:
         MapTransform.__init__(self, key)
-        self.corrupted_key, self.other_key, self.corrupt = corrupted_key, other_key, RandCorrupt(**options)
+        self.corrupted_key = corrupted_key
+        self.other_key = other_key
+        self.corrupt = RandCorrupt(**options)
 
     def set_random_state(self, seed: int | None = None, state: np.random.RandomState | None = None) -> Self:
         self.corrupt.set_random_state(seed, state)

@@ -26,7 +26,14 @@ _OBLONG = 1.6  # what is longer than this, against its breadth, is a part of a c
 
 
 def read_exposed(path: StrPath, options: ReadOptions, min_size: int | None, *, bars: bool) -> tuple[Radiograph, Box]:
-    """A file's film and its :func:`exposed_part`, which gets the resolution `min_size` that was meant for the whole."""
+    """Read a film and find its :func:`exposed_part`.
+
+    Args:
+        path: the film's file.
+        options: settle what a header leaves open.
+        min_size: the pixels that the exposed part's shorter side must keep. None reads the film at full size.
+        bars: as for :func:`exposed_part`.
+    """
     film = read_radiograph(path, options=options, min_size=min_size)
     part = exposed_part(torch.from_numpy(film.pixels)[None], bars=bars)
     if min_size and part != WHOLE:
@@ -39,7 +46,14 @@ def exposed_part(image: torch.Tensor, *, bars: bool = True) -> Box:
     """The film within a wide field of one grey, such as black or white. `WHOLE` where the border is thin or absent.
 
     Args:
+        image: the film (1, H, W).
         bars: also count a field that lies only beside the film, or only above and below it. Beside a leg that is air.
+
+    Example:
+        >>> image = torch.zeros(1, 100, 100)
+        >>> image[:, 20:60, 30:70] = 0.5
+        >>> exposed_part(image)
+        (0.3, 0.2, 0.7, 0.6)
     """
     grey = coarse(plain(image)[0].cpu().numpy())
     rim = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
@@ -51,7 +65,8 @@ def exposed_part(image: torch.Tensor, *, bars: bool = True) -> Box:
     exposed = (areas >= _LABEL * areas.max())[pieces]
     rows = np.flatnonzero(exposed.any(axis=1))
     columns = np.flatnonzero(exposed.any(axis=0))
-    corners = np.array([columns[0], rows[0], columns[-1] + 1, rows[-1] + 1]) / np.tile(grey.shape[::-1], 2)
+    height, width = grey.shape
+    corners = np.array([columns[0], rows[0], columns[-1] + 1, rows[-1] + 1]) / [width, height, width, height]
     x0, y0, x1, y1 = corners.tolist()
     framed = max(x1 - x0, y1 - y0) < _FRAMED
     aspect = (x1 - x0) * image.shape[2] / ((y1 - y0) * image.shape[1])
@@ -60,15 +75,27 @@ def exposed_part(image: torch.Tensor, *, bars: bool = True) -> Box:
 
 
 def cut_out(image: torch.Tensor, box: Box) -> torch.Tensor:
-    """The pixels (1, h, w) in a box that lies within the film, without resampling. There is at least one."""
+    """The pixels (1, h, w) in a box that lies within the film, without resampling. There is at least one.
+
+    Args:
+        image: the film (1, H, W).
+        box: x0, y0, x1, y1 as shares of the film.
+    """
     height, width = image.shape[1:]
     left = min(round(box[0] * width), width - 1)
     top = min(round(box[1] * height), height - 1)
-    return image[:, top : max(round(box[3] * height), top + 1), left : max(round(box[2] * width), left + 1)]
+    right = max(round(box[2] * width), left + 1)
+    bottom = max(round(box[3] * height), top + 1)
+    return image[:, top:bottom, left:right]
 
 
 def on_whole_film(box: Box, part: Box) -> Box:
-    """A box in shares of a `part` of the film, in shares of the whole film."""
+    """Express a box in shares of the whole film.
+
+    Args:
+        box: x0, y0, x1, y1 as shares of `part`.
+        part: x0, y0, x1, y1 as shares of the whole film.
+    """
     width = part[2] - part[0]
     height = part[3] - part[1]
     return part[0] + box[0] * width, part[1] + box[1] * height, part[0] + box[2] * width, part[1] + box[3] * height

@@ -33,10 +33,11 @@ class _FilmCheck(Transform):
         """The network's output for the picture and for its negative, (2, 4), each averaged with its mirror image."""
         check_film(image)
         film = plain(image).detach().float()[None]
-        small = F.interpolate(film, (self.network.size,) * 2, mode="bilinear", antialias=True).cpu()
+        small = F.interpolate(film, (self.network.size, self.network.size), mode="bilinear", antialias=True).cpu()
         both = torch.cat([small, 1 - small])
         with torch.autocast("cpu", enabled=False), torch.inference_mode():
-            return self.network(torch.cat([both, both.flip(-1)])).view(2, 2, -1).mean(dim=0)
+            logits = self.network(torch.cat([both, both.flip(-1)]))
+            return logits.view(2, 2, -1).mean(dim=0)
 
 
 class CorrectPolarity(_FilmCheck):
@@ -44,10 +45,20 @@ class CorrectPolarity(_FilmCheck):
 
     Args:
         weights: a `FilmClassifier` state dictionary; by default the shipped one.
+
+    Example:
+        >>> from monai_temporal.data.phantom import draw_chest
+        >>> film = torch.from_numpy(draw_chest(0).pixels)[None]
+        >>> torch.allclose(CorrectPolarity()(1 - film), film, atol=1e-6)
+        True
     """
 
     def score(self, image: torch.Tensor) -> float:
-        """Above zero where bone is bright. A negative's score is minus its positive's."""
+        """Above zero where bone is bright. A negative's score is minus its positive's.
+
+        Args:
+            image: the film (1, H, W).
+        """
         as_given, inverted = self._logits(image)[:, -1].tolist()
         return as_given - inverted
 
@@ -60,24 +71,60 @@ class RecogniseFilm(_FilmCheck):
 
     Args:
         weights: a `FilmClassifier` state dictionary; by default the shipped one.
+
+    Example:
+        >>> from monai_temporal.data.phantom import draw_chest
+        >>> film = torch.from_numpy(draw_chest(0).pixels)[None]
+        >>> RecogniseFilm()(film)
+        'chest'
     """
 
     def probabilities(self, image: torch.Tensor) -> dict[str, float]:
-        return dict(zip(FILM_KINDS, self._logits(image)[:, :-1].mean(dim=0).softmax(dim=0).tolist(), strict=True))
+        """The probability of "chest", "knee" and "other".
+
+        Args:
+            image: the picture (1, H, W).
+        """
+        logits = self._logits(image)[:, :-1].mean(dim=0)  # the last output is the polarity
+        return dict(zip(FILM_KINDS, logits.softmax(dim=0).tolist(), strict=True))
 
     def __call__(self, image: torch.Tensor) -> str:
         probabilities = self.probabilities(image)
-        return max(probabilities, key=probabilities.__getitem__)
+        return max(probabilities, key=lambda kind: probabilities[kind])
 
 
 class CorrectPolarityd(DictionaryTwin):
-    """Dictionary form of `CorrectPolarity`."""
+    """Dictionary form of `CorrectPolarity`.
+
+    Args:
+        keys: the entries to transform.
+        allow_missing_keys: skip a key that the data lacks.
+        options: `weights`, as for `CorrectPolarity`.
+
+    Example:
+        >>> from monai_temporal.data.phantom import draw_chest
+        >>> film = torch.from_numpy(draw_chest(0).pixels)[None]
+        >>> torch.equal(CorrectPolarityd("image")({"image": film})["image"], film)
+        True
+    """
 
     array_form = CorrectPolarity
 
 
 class RecogniseFilmd(MapTransform):
-    """Dictionary form of `RecogniseFilm`. The answer for ``image`` goes under ``image_kind``."""
+    """Dictionary form of `RecogniseFilm`. The answer for ``image`` goes under ``image_kind``.
+
+    Args:
+        keys: the pictures (1, H, W) to name.
+        weights: a `FilmClassifier` state dictionary; by default the shipped one.
+        allow_missing_keys: skip a key that the data lacks.
+
+    Example:
+        >>> from monai_temporal.data.phantom import draw_chest
+        >>> film = torch.from_numpy(draw_chest(0).pixels)[None]
+        >>> RecogniseFilmd("image")({"image": film})["image_kind"]
+        'chest'
+    """
 
     def __init__(
         self, keys: KeysCollection, *, weights: StrPath | None = None, allow_missing_keys: bool = False
@@ -86,4 +133,7 @@ class RecogniseFilmd(MapTransform):
         self.recognise = RecogniseFilm(weights)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        return {**data, **{f"{key}_kind": self.recognise(data[key]) for key in self.key_iterator(data)}}
+        result = dict(data)
+        for key in self.key_iterator(data):
+            result[f"{key}_kind"] = self.recognise(data[key])
+        return result

@@ -15,13 +15,24 @@ _LEVELS = 1024
 
 def _levels_and_ranks(image: torch.Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each pixel's grey level, each level's count, and the share of pixels below the middle of each level."""
-    levels = np.rint(np.asarray(image.detach().cpu()).clip(0, 1) * (_LEVELS - 1)).astype(np.intp)
+    pixels = np.asarray(image.detach().cpu()).clip(0, 1)
+    levels = np.rint(pixels * (_LEVELS - 1)).astype(np.intp)
     counts = np.bincount(levels.ravel(), minlength=_LEVELS)
-    return levels, counts, (counts.cumsum() - counts / 2) / levels.size
+    ranks = (counts.cumsum() - counts / 2) / levels.size
+    return levels, counts, ranks
 
 
 def average_reference(images: Iterable[torch.Tensor], quantiles: int = 65) -> list[float]:
-    """The mean of the images' quantile functions, at evenly spaced quantiles from 0 to 1."""
+    """The mean of the images' quantile functions, at evenly spaced quantiles from 0 to 1.
+
+    Args:
+        images: tensors in [0, 1], of any shapes.
+        quantiles: how many values the reference has.
+
+    Example:
+        >>> average_reference([torch.zeros(1, 4, 4), torch.ones(1, 4, 4)], quantiles=3)
+        [0.5, 0.5, 0.5]
+    """
     curves = []
     for image in images:
         _, counts, ranks = _levels_and_ranks(image)
@@ -33,7 +44,15 @@ def average_reference(images: Iterable[torch.Tensor], quantiles: int = 65) -> li
 
 
 class MatchHistogram(Transform):
-    """Give an image in [0, 1] the grey levels of `reference`, which comes from :func:`average_reference`."""
+    """Give an image in [0, 1], of any shape, the grey levels of a reference.
+
+    Args:
+        reference: grey levels at evenly spaced quantiles, from :func:`average_reference`.
+
+    Example:
+        >>> MatchHistogram([0.0, 1.0])(torch.tensor([[[0.1, 0.2]]]))
+        tensor([[[0.2500, 0.7500]]])
+    """
 
     def __init__(self, reference: Sequence[float]) -> None:
         self.reference = np.asarray(reference)
@@ -45,6 +64,16 @@ class MatchHistogram(Transform):
 
 
 class MatchHistogramd(DictionaryTwin):
-    """Dictionary form of :class:`MatchHistogram`."""
+    """Dictionary form of :class:`MatchHistogram`.
+
+    Args:
+        keys: the entries to transform.
+        allow_missing_keys: skip a key that the data lacks.
+        options: `reference`, as for :class:`MatchHistogram`.
+
+    Example:
+        >>> MatchHistogramd("image", reference=[0.0, 1.0])({"image": torch.tensor([[[0.1, 0.2]]])})
+        {'image': tensor([[[0.2500, 0.7500]]])}
+    """
 
     array_form = MatchHistogram

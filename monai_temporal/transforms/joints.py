@@ -39,14 +39,27 @@ _NATURAL_STRETCH = 0.12  # the logarithm of a box's aspect ratio that anatomy an
 
 @dataclass(frozen=True)
 class Joint:
+    """A knee joint on a film.
+
+    Args:
+        box: x0, y0, x1, y1 in pixels. It is centred and scaled like an OAI crop, so it may reach past the film. It is
+            square unless the film is stretched.
+        side: the patient's, on a bilateral film. Otherwise empty.
+        framing: whether the picture is a joint crop already, or a film of one knee or of both.
+
+    Example:
+        >>> Joint((20.0, 60.0, 120.0, 160.0), "R", "bilateral").side
+        'R'
+    """
+
     box: Box
-    """Centred and scaled like an OAI crop, so it may reach past the film. Square unless the film is stretched."""
     side: Literal["R", "L", ""]
-    """The patient's, on a bilateral film."""
     framing: Literal["crop", "single", "bilateral"]
 
 
-class _Guess(NamedTuple):
+class _Candidate(NamedTuple):
+    """A candidate joint: its probability, and its centre and size in pixels."""
+
     score: float
     x: float
     y: float
@@ -54,35 +67,40 @@ class _Guess(NamedTuple):
     height: float
 
     def box(self, margin: float = 1.0) -> Box:
-        across, down = margin * self.width / 2, margin * self.height / 2
+        across = margin * self.width / 2
+        down = margin * self.height / 2
         return self.x - across, self.y - down, self.x + across, self.y + down
 
-    def scaled(self, across: float, down: float) -> _Guess:
-        return _Guess(self.score, self.x * across, self.y * down, self.width * across, self.height * down)
+    def scaled(self, across: float, down: float) -> _Candidate:
+        return _Candidate(self.score, self.x * across, self.y * down, self.width * across, self.height * down)
 
-    def repeats(self, other: _Guess) -> bool:
+    def repeats(self, other: _Candidate) -> bool:
         near = max(abs(self.x - other.x) / other.width, abs(self.y - other.y) / other.height) < 0.3
         return near and abs(math.log(self.width / other.width)) < 0.4
 
-    def stands_beside(self, other: _Guess) -> bool:
+    def stands_beside(self, other: _Candidate) -> bool:
         apart = abs(self.x - other.x) > 0.4 * (self.width + other.width)
         return apart and abs(self.y - other.y) < other.height and abs(math.log(self.width / other.width)) < 0.45
 
 
-def _weights(start: float, stop: float, size: int, length: int) -> tuple[torch.Tensor, slice]:
+def _triangle_filters(start: float, stop: float, size: int, length: int) -> tuple[torch.Tensor, slice]:
     """Triangle filters (size, n) that resample start..stop of an axis, and the n pixels that they read."""
     step = (stop - start) / size
     radius = max(step, 1.0)
-    centres = (start + step * (torch.arange(size, dtype=torch.float64) + 0.5)).clamp(0.5, length - 0.5)
-    read = slice(max(math.floor(centres[0] - radius), 0), min(math.ceil(centres[-1] + radius), length))
-    weights = (1 - (torch.arange(read.start, read.stop) + 0.5 - centres[:, None]).abs() / radius).clamp_min(0)
-    return (weights / weights.sum(dim=1, keepdim=True)).float(), read
+    centres = start + step * (torch.arange(size, dtype=torch.float64) + 0.5)
+    centres = centres.clamp(0.5, length - 0.5)
+    first = max(math.floor(centres[0] - radius), 0)
+    end = min(math.ceil(centres[-1] + radius), length)
+    distances = (torch.arange(first, end) + 0.5 - centres[:, None]).abs()
+    weights = (1 - distances / radius).clamp_min(0)
+    weights = weights / weights.sum(dim=1, keepdim=True)
+    return weights.float(), slice(first, end)
 
 
 def _resample(film: torch.Tensor, box: Sequence[float], size: int) -> torch.Tensor:
     """The box at (1, size, size), antialiased and to a fraction of a pixel. The edge is repeated beyond the film."""
-    down, rows = _weights(box[1], box[3], size, film.shape[1])
-    across, columns = _weights(box[0], box[2], size, film.shape[2])
+    down, rows = _triangle_filters(box[1], box[3], size, film.shape[1])
+    across, columns = _triangle_filters(box[0], box[2], size, film.shape[2])
     with torch.autocast(film.device.type, enabled=False):
         return down.to(film.device) @ film[:, rows, columns].float() @ across.to(film.device).T
 
@@ -93,13 +111,17 @@ def _with_area(film: torch.Tensor, side: int) -> torch.Tensor:
     return F.interpolate(film[None], shape, mode="bilinear", antialias=True)[0]
 
 
-def _guess(vote: torch.Tensor, box: Box, shape: Sequence[int]) -> _Guess:
+def _guess(vote: torch.Tensor, box: Box, shape: Sequence[int]) -> _Candidate:
     """A vote (5,) on a picture of `shape` that shows `box`, in the pixels that `box` is given in."""
     logit, x, y, log_width, log_height = vote.tolist()
-    across, down = (box[2] - box[0]) / shape[-1], (box[3] - box[1]) / shape[-2]
-    score = (1 + math.tanh(logit / 2)) / 2
-    return _Guess(
-        score, box[0] + x * across, box[1] + y * down, math.exp(log_width) * across, math.exp(log_height) * down
+    scale_x = (box[2] - box[0]) / shape[-1]
+    scale_y = (box[3] - box[1]) / shape[-2]
+    return _Candidate(
+        score=(1 + math.tanh(logit / 2)) / 2,  # the sigmoid, in a form that can't overflow
+        x=box[0] + x * scale_x,
+        y=box[1] + y * scale_y,
+        width=math.exp(log_width) * scale_x,
+        height=math.exp(log_height) * scale_y,
     )
 
 
@@ -111,6 +133,12 @@ class LocateJoints(Transform):
 
     Args:
         weights: a `JointLocaliser` state dictionary; by default the shipped one.
+
+    Example:
+        >>> from monai_temporal.data.phantom import draw_knee
+        >>> film = torch.from_numpy(draw_knee(0, framing="bilateral").pixels)[None]
+        >>> [joint.side for joint in LocateJoints()(film)]
+        ['R', 'L']
     """
 
     def __init__(self, weights: StrPath | None = None) -> None:
@@ -120,67 +148,87 @@ class LocateJoints(Transform):
         self.network.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def __call__(self, image: torch.Tensor, spacing: float | None = None) -> list[Joint]:
-        """`spacing` is a pixel's side in mm. Where plausible, it makes the box square and keeps it within `CROP_MM`."""
+        """Find the joints.
+
+        Args:
+            image: the film (1, H, W).
+            spacing: a pixel's side in mm. Where plausible, it makes the box square and keeps it within `CROP_MM`.
+        """
         check_film(image)
         height, width = image.shape[1:]
         film = plain(image).detach().float()
-        small = (_with_area(film, _WORKING_SIDE) if film.numel() > _WORKING_SIDE**2 else film).cpu()
+        if film.numel() > _WORKING_SIDE**2:
+            film = _with_area(film, _WORKING_SIDE)
         with torch.autocast("cpu", enabled=False), torch.inference_mode():
-            found = [guess.scaled(width / small.shape[2], height / small.shape[1]) for guess in self._find(small)]
+            guesses = self._find(film.cpu())
+        found = [guess.scaled(width / film.shape[2], height / film.shape[1]) for guess in guesses]
         if not found or found[0].score < _CERTAIN:
             return []
         if len(found) == 2:
-            right, left = (_framed(guess, spacing) for guess in sorted(found, key=lambda guess: guess.x))
-            return [Joint(right, "R", "bilateral"), Joint(left, "L", "bilateral")]
+            right, left = sorted(found, key=lambda guess: guess.x)
+            return [Joint(_framed(right, spacing), "R", "bilateral"), Joint(_framed(left, spacing), "L", "bilateral")]
         if _fills(found[0], width, height):
             return [Joint((0.0, 0.0, float(width), float(height)), "", "crop")]
-        return [Joint(_framed(guess, spacing), "", "single") for guess in found]
+        return [Joint(_framed(found[0], spacing), "", "single")]
 
-    def _find(self, film: torch.Tensor) -> list[_Guess]:
+    def _find(self, film: torch.Tensor) -> list[_Candidate]:
         """Try the cheapest explanation first: a ready crop, then large joints, then small ones."""
         height, width = film.shape[1:]
         if _is_square(width, height):
-            found = self._confirm(film, [_Guess(1.0, width / 2, height / 2, width, height)])
+            found = self._confirm(film, [_Candidate(1.0, width / 2, height / 2, width, height)])
             if found and _fills(found[0], width, height):
                 return found
         for sides in _SEARCH_SIDES:
-            if found := self._confirm(film, self._propose(film, sides)):
-                return found[:1] + [guess for guess in found[1:] if guess.stands_beside(found[0])][:1]
+            found = self._confirm(film, self._propose(film, sides))
+            if not found:
+                continue
+            best = found[0]
+            for other in found[1:]:
+                if other.stands_beside(best):
+                    return [best, other]
+            return [best]
         return []
 
-    def _confirm(self, film: torch.Tensor, guesses: list[_Guess]) -> list[_Guess]:
+    def _confirm(self, film: torch.Tensor, guesses: list[_Candidate]) -> list[_Candidate]:
         for least in (_CONFIDENT / 5, _CONFIDENT):
             guesses = _distinct([guess for guess in self._refine(film, guesses) if guess.score > least])
         return guesses
 
-    def _propose(self, film: torch.Tensor, sides: Sequence[int]) -> list[_Guess]:
+    def _propose(self, film: torch.Tensor, sides: Sequence[int]) -> list[_Candidate]:
         """The strongest peaks of the votes at these scales, on the film and on its mirror image."""
-        guesses, (height, width) = [], film.shape[1:]
+        guesses: list[_Candidate] = []
+        height, width = film.shape[1:]
         for side in sides:
             level = _with_area(film, side)
             both = pool_votes(self.network(torch.stack([level, level.flip(-1)])))
             both[1, 1] = level.shape[2] - both[1, 1]
             for votes in both:
-                peaks = votes[:, (votes[:1] == F.max_pool2d(votes[:1], 3, 1, 1))[0] & (votes[0] > -3)]
+                logits = votes[0]
+                highest_nearby = F.max_pool2d(logits[None], kernel_size=3, stride=1, padding=1)[0]
+                peaks = votes[:, (logits == highest_nearby) & (logits > -3)]
                 guesses += [_guess(vote, (0, 0, width, height), level.shape) for vote in peaks.T]
         return _distinct(guesses)[:_CANDIDATES]
 
-    def _refine(self, film: torch.Tensor, guesses: list[_Guess]) -> list[_Guess]:
+    def _refine(self, film: torch.Tensor, guesses: list[_Candidate]) -> list[_Candidate]:
         """Look again at each guess, and at its mirror image, centred and at the size that the network knows best."""
         if not guesses:
             return []
         side = self.network.window
         boxes = [guess.box(side / self.network.best_size) for guess in guesses]
         windows = torch.stack([_resample(film, box, side) for box in boxes])
-        votes = pool_votes(self.network(torch.cat([windows, windows.flip(-1)])))[..., 2:-1, 2:-1].flatten(2)
-        direct, mirrored = votes.take_along_dim(votes[:, :1].argmax(dim=2, keepdim=True), dim=2)[..., 0].chunk(2)
+        votes = pool_votes(self.network(torch.cat([windows, windows.flip(-1)])))
+        central = votes[..., 2:-1, 2:-1].flatten(2)
+        strongest = central[:, :1].argmax(dim=2, keepdim=True)
+        best_votes = central.take_along_dim(strongest, dim=2)[..., 0]
+        direct, mirrored = best_votes.chunk(2)
         mirrored[:, 1] = side - mirrored[:, 1]
-        return [_guess(vote, box, windows.shape) for vote, box in zip((direct + mirrored) / 2, boxes, strict=True)]
+        averaged = (direct + mirrored) / 2
+        return [_guess(vote, box, windows.shape) for vote, box in zip(averaged, boxes, strict=True)]
 
 
-def _distinct(guesses: list[_Guess]) -> list[_Guess]:
+def _distinct(guesses: list[_Candidate]) -> list[_Candidate]:
     """The best guess at each place and size, best first."""
-    kept: list[_Guess] = []
+    kept: list[_Candidate] = []
     for guess in sorted(guesses, reverse=True):
         if not any(guess.repeats(better) for better in kept):
             kept.append(guess)
@@ -191,14 +239,14 @@ def _is_square(width: int, height: int) -> bool:
     return max(width, height) < 1.35 * min(width, height)
 
 
-def _fills(guess: _Guess, width: int, height: int) -> bool:
+def _fills(guess: _Candidate, width: int, height: int) -> bool:
     """Whether the picture differs from the guess by no more than the OAI crops differ among themselves."""
     centred = max(abs(guess.x / width - 0.5), abs(guess.y / height - 0.5)) < 0.1
     sized = abs(math.log(guess.width / width)) < 0.16 and abs(math.log(guess.height / height)) < 0.22
     return centred and sized and _is_square(width, height)
 
 
-def _framed(guess: _Guess, spacing: float | None) -> Box:
+def _framed(guess: _Candidate, spacing: float | None) -> Box:
     """The width sets the scale, since the bones' edges show it. The height departs from it only on good evidence."""
     if spacing and _PLAUSIBLE_MM[0] < guess.width * spacing < _PLAUSIBLE_MM[1]:
         side = min(max(guess.width, CROP_MM[0] / spacing), CROP_MM[1] / spacing)
@@ -212,7 +260,11 @@ class CropJoint(Transform):
     """Resample a box to a square, antialiased. Where it reaches past the film, the edge's pixels are repeated.
 
     Args:
-        size: the side of the result.
+        size: the side of the result, in pixels.
+
+    Example:
+        >>> CropJoint(size=32)(torch.zeros(1, 200, 100), box=(10, 60, 90, 140)).shape
+        torch.Size([1, 32, 32])
     """
 
     def __init__(self, size: int = 224) -> None:
@@ -221,9 +273,15 @@ class CropJoint(Transform):
         self.size = size
 
     def __call__(self, image: torch.Tensor, box: Sequence[float]) -> torch.Tensor:  # type: ignore[override]
-        """A film (1, H, W) to (1, size, size)."""
+        """Crop a film to (1, size, size).
+
+        Args:
+            image: the film (1, H, W).
+            box: x0, y0, x1, y1 in its pixels.
+        """
         check_film(image)
-        corners, (height, width) = [float(value) for value in box], image.shape[1:]
+        corners = [float(value) for value in box]
+        height, width = image.shape[1:]
         if len(corners) != 4 or not all(map(math.isfinite, corners)):
             raise InputError(f"expected a box as four numbers x0 y0 x1 y1, got {corners}")
         x0, y0, x1, y1 = corners
@@ -235,7 +293,18 @@ class CropJoint(Transform):
 class LocateJointsd(MapTransform):
     """Dictionary form of `LocateJoints`. The list for ``image`` goes under ``image_joints``.
 
-    A box that is already under `box_key` wins, and a pixel spacing is read from `spacing_key`.
+    Args:
+        keys: the films (1, H, W) to search.
+        box_key: a box x0, y0, x1, y1 in pixels under this key is taken as the joint, with no search.
+        spacing_key: the entry, if there is one, that holds a pixel's side in mm.
+        weights: a `JointLocaliser` state dictionary; by default the shipped one.
+        allow_missing_keys: skip a key that the data lacks.
+
+    Example:
+        >>> from monai_temporal.data.phantom import draw_knee
+        >>> film = torch.from_numpy(draw_knee(0, framing="leg").pixels)[None]
+        >>> LocateJointsd("image")({"image": film})["image_joints"][0].framing
+        'single'
     """
 
     def __init__(
@@ -248,25 +317,46 @@ class LocateJointsd(MapTransform):
         allow_missing_keys: bool = False,
     ) -> None:
         super().__init__(keys, allow_missing_keys)
-        self.box_key, self.spacing_key, self.locate = box_key, spacing_key, LocateJoints(weights)
+        self.box_key = box_key
+        self.spacing_key = spacing_key
+        self.locate = LocateJoints(weights)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        box, spacing = data.get(self.box_key), data.get(self.spacing_key)
-        joints: dict[Hashable, list[Joint]] = {
-            f"{key}_joints": self.locate(data[key], spacing) if box is None else [Joint(tuple(box), "", "single")]
-            for key in self.key_iterator(data)
-        }
-        return {**data, **joints}
+        box = data.get(self.box_key)
+        spacing = data.get(self.spacing_key)
+        result = dict(data)
+        for key in self.key_iterator(data):
+            if box is None:
+                result[f"{key}_joints"] = self.locate(data[key], spacing)
+            else:
+                result[f"{key}_joints"] = [Joint(tuple(box), "", "single")]
+        return result
 
 
 class CropJointd(MapTransform):
-    """Dictionary form of `CropJoint`, with the box under `box_key`."""
+    """Dictionary form of `CropJoint`.
+
+    Args:
+        keys: the entries to transform.
+        box_key: the entry that holds x0, y0, x1, y1 in pixels.
+        size: the side of the result, in pixels.
+        allow_missing_keys: skip a key that the data lacks.
+
+    Example:
+        >>> data = {"image": torch.zeros(1, 200, 100), "box": (10, 60, 90, 140)}
+        >>> CropJointd("image", size=32)(data)["image"].shape
+        torch.Size([1, 32, 32])
+    """
 
     def __init__(
         self, keys: KeysCollection, *, box_key: str = "box", size: int = 224, allow_missing_keys: bool = False
     ) -> None:
         super().__init__(keys, allow_missing_keys)
-        self.box_key, self.crop = box_key, CropJoint(size)
+        self.box_key = box_key
+        self.crop = CropJoint(size)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        return {**data, **{key: self.crop(data[key], data[self.box_key]) for key in self.key_iterator(data)}}
+        result = dict(data)
+        for key in self.key_iterator(data):
+            result[key] = self.crop(data[key], data[self.box_key])
+        return result

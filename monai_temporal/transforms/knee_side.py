@@ -24,6 +24,8 @@ def lone_side(image: torch.Tensor, box: Box, header: str, row: Mapping[str, Any]
     """The side of the only joint on a film (1, H, W).
 
     Args:
+        image: the film.
+        box: the joint's, as shares of the film.
         header: the side that the file names.
         row: the table's row, with `image`, and perhaps `side` and `both_sides`.
 
@@ -60,7 +62,13 @@ def side_by_place(image: torch.Tensor, box: Box, *, alone: bool = True) -> str:
     """The knee that lies at `box` on a bilateral film (1, H, W), or nothing where a single knee might lie there.
 
     Args:
+        image: the film.
+        box: the joint's, as shares of the film.
         alone: no bone lies where the other knee would.
+
+    Example:
+        >>> side_by_place(torch.zeros(1, 100, 200), (0.1, 0.3, 0.35, 0.8))
+        'R'
     """
     offset = ((box[0] + box[2]) / 2 - 0.5) / (box[2] - box[0])  # from the film's middle, in widths of the joint
     wide = image.shape[2] > _WIDE * image.shape[1]
@@ -77,5 +85,7 @@ def _nothing_beside(image: torch.Tensor, box: Box) -> bool:
 
 def _contrast(image: torch.Tensor, box: Box) -> float:
     """The spread of the greys in the middle of a box, at too coarse a scale for noise to count."""
-    small = CropJoint(16)(image, (np.array(box) * np.tile(image.shape[:0:-1], 2)).tolist())
+    height, width = image.shape[1:]
+    in_pixels = np.array(box) * [width, height, width, height]
+    small = CropJoint(16)(image, in_pixels.tolist())
     return small[:, 2:-2, 2:-2].std().item()

@@ -23,17 +23,44 @@ class LoadRadiograph(Transform):
     Args:
         options: settle what a header leaves open.
         min_size: allows a smaller picture, whose shorter side is at least this long. That is much faster.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> from monai_temporal.data.phantom import Phantom
+        >>> with TemporaryDirectory() as folder:
+        ...     manifest = Phantom(patients=1).write(folder)
+        ...     film = LoadRadiograph()(manifest.parent / "images" / "P0-0000_0.png")
+        >>> film.shape
+        torch.Size([1, 128, 128])
     """
 
     def __init__(self, *, options: ReadOptions = DEFAULT_OPTIONS, min_size: int | None = None) -> None:
-        self.options, self.min_size = options, min_size
+        self.options = options
+        self.min_size = min_size
 
     def __call__(self, data: StrPath) -> torch.Tensor:
-        return torch.from_numpy(read_radiograph(data, options=self.options, min_size=self.min_size).pixels)[None]
+        film = read_radiograph(data, options=self.options, min_size=self.min_size)
+        return torch.from_numpy(film.pixels)[None]
 
 
 class LoadRadiographd(MapTransform):
-    """Dictionary version of `LoadRadiograph`."""
+    """Dictionary form of `LoadRadiograph`.
+
+    Args:
+        keys: the paths to replace by their films.
+        options: settle what a header leaves open.
+        min_size: allows a smaller picture, whose shorter side has at least this many pixels.
+        allow_missing_keys: skip a key that the data lacks.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> from monai_temporal.data.phantom import Phantom
+        >>> with TemporaryDirectory() as folder:
+        ...     manifest = Phantom(patients=1).write(folder)
+        ...     data = LoadRadiographd("image")({"image": manifest.parent / "images" / "P0-0000_0.png"})
+        >>> data["image"].shape
+        torch.Size([1, 128, 128])
+    """
 
     def __init__(
         self,
@@ -47,4 +74,7 @@ class LoadRadiographd(MapTransform):
         self.load = LoadRadiograph(options=options, min_size=min_size)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        return {**data, **{key: self.load(data[key]) for key in self.key_iterator(data)}}
+        result = dict(data)
+        for key in self.key_iterator(data):
+            result[key] = self.load(data[key])
+        return result

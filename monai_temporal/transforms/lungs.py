@@ -33,6 +33,12 @@ class SegmentLungs(Transform):
     Args:
         weights: a `LungUNet` state dictionary; by default the one in the `lung_segmentation` bundle.
         device: where the network runs. The labels are returned on the film's device.
+
+    Example:
+        >>> from monai_temporal.data.phantom import draw_chest
+        >>> film = torch.from_numpy(draw_chest(0).pixels)[None]
+        >>> SegmentLungs()(film).unique().tolist()
+        [0, 1, 2]
     """
 
     def __init__(self, weights: StrPath | None = None, *, device: str | torch.device = "cpu") -> None:
@@ -51,11 +57,17 @@ class SegmentLungs(Transform):
 
 
 def labels_from_logits(logits: torch.Tensor, size: tuple[int, ...]) -> torch.Tensor:
-    """Logits (3, h, w) to a label map (1, *size). Scores are enlarged before the cut, so that outlines stay smooth."""
+    """Logits (3, h, w) to a label map (1, *size). Scores are enlarged before the cut, so that outlines stay smooth.
+
+    Args:
+        logits: of the background, the right lung and the left lung, on the CPU.
+        size: the film's height and width, in pixels.
+    """
     labels = torch.zeros((1, *size), dtype=torch.uint8)
     for lung, other in ((RIGHT, LEFT), (LEFT, RIGHT)):
-        lead = _one_piece(logits[lung] - torch.maximum(logits[0], logits[other]))
-        labels.masked_fill_(functional.interpolate(lead[None, None], tuple(size), mode="bilinear")[0] > 0, lung)
+        margin = _one_piece(logits[lung] - torch.maximum(logits[0], logits[other]))
+        enlarged = functional.interpolate(margin[None, None], tuple(size), mode="bilinear")[0]
+        labels.masked_fill_(enlarged > 0, lung)
     return labels
 
 
@@ -64,13 +76,28 @@ def _one_piece(score: torch.Tensor) -> torch.Tensor:
     pieces, count = ndimage.label(score.numpy() > 0)
     if count == 0:
         return score
-    largest = pieces == np.bincount(pieces.ravel())[1:].argmax() + 1
-    around = ndimage.label(np.pad(~largest, 1, constant_values=True))[0]
-    return torch.where(torch.from_numpy(around[1:-1, 1:-1] != around[0, 0]), score.abs(), -score.abs())
+    areas = np.bincount(pieces.ravel())[1:]
+    largest = pieces == areas.argmax() + 1
+    around, _ = ndimage.label(np.pad(~largest, 1, constant_values=True))
+    filled = around[1:-1, 1:-1] != around[0, 0]  # all that the outside doesn't reach
+    return torch.where(torch.from_numpy(filled), score.abs(), -score.abs())
 
 
 class SegmentLungsd(MapTransform):
-    """Dictionary form of `SegmentLungs`. A mask that is already under `mask_key` wins, and is split into sides."""
+    """Dictionary form of `SegmentLungs`. A mask that is already under `mask_key` wins, and is split into sides.
+
+    Args:
+        keys: the key of one film (1, H, W).
+        mask_key: where the label map (1, H, W) goes.
+        weights: a `LungUNet` state dictionary; by default the shipped one.
+        device: where the network runs.
+
+    Example:
+        >>> from monai_temporal.data.phantom import draw_chest
+        >>> film = torch.from_numpy(draw_chest(0).pixels)[None]
+        >>> SegmentLungsd()({"image": film})["mask"].shape
+        torch.Size([1, 128, 128])
+    """
 
     def __init__(
         self,
@@ -83,11 +110,13 @@ class SegmentLungsd(MapTransform):
         super().__init__(keys)
         if len(self.keys) != 1:
             raise InputError(f"expected the key of one film, got {self.keys}")
-        self.mask_key, self.segment = mask_key, SegmentLungs(weights, device=device)
+        self.mask_key = mask_key
+        self.segment = SegmentLungs(weights, device=device)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         supplied = data.get(self.mask_key)
-        return {**data, self.mask_key: self.segment(data[self.keys[0]]) if supplied is None else label_lungs(supplied)}
+        labels = self.segment(data[self.keys[0]]) if supplied is None else label_lungs(supplied)
+        return {**data, self.mask_key: labels}
 
 
 class MaskLungs(Transform):
@@ -95,6 +124,10 @@ class MaskLungs(Transform):
 
     Args:
         margin: how far to grow the lungs first, as a fraction of the film's width.
+
+    Example:
+        >>> MaskLungs()(torch.ones(1, 1, 4), labels=torch.tensor([[[0, 1, 0, 2]]]))
+        tensor([[[0., 1., 0., 1.]]])
     """
 
     def __init__(self, margin: float = 0.0) -> None:
@@ -118,13 +151,28 @@ class MaskLungs(Transform):
 
 
 class MaskLungsd(MapTransform):
-    """Dictionary form of `MaskLungs`."""
+    """Dictionary form of `MaskLungs`.
+
+    Args:
+        keys: the entries to transform.
+        mask_key: the label map (1, H, W).
+        margin: how far to grow the lungs first, as a fraction of the film's width.
+        allow_missing_keys: skip a key that the data lacks.
+
+    Example:
+        >>> MaskLungsd("image")({"image": torch.ones(1, 1, 4), "mask": torch.tensor([[[0, 1, 0, 2]]])})["image"]
+        tensor([[[0., 1., 0., 1.]]])
+    """
 
     def __init__(
         self, keys: KeysCollection, *, mask_key: str = "mask", margin: float = 0.0, allow_missing_keys: bool = False
     ) -> None:
         super().__init__(keys, allow_missing_keys)
-        self.mask_key, self.mask = mask_key, MaskLungs(margin)
+        self.mask_key = mask_key
+        self.mask = MaskLungs(margin)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        return {**data, **{key: self.mask(data[key], data[self.mask_key]) for key in self.key_iterator(data)}}
+        result = dict(data)
+        for key in self.key_iterator(data):
+            result[key] = self.mask(data[key], data[self.mask_key])
+        return result

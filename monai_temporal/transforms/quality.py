@@ -36,7 +36,13 @@ def picture_problem(image: torch.Tensor, box: Box, source_shape: tuple[int, int]
     """Say why the part of a film in `box` shows too little, or return None.
 
     Args:
+        image: the film (1, H, W).
+        box: x0, y0, x1, y1 as shares of the film.
         source_shape: the rows and columns of the film in its file, before any reduction.
+
+    Example:
+        >>> picture_problem(torch.zeros(1, 100, 100), (0, 0, 1, 1), (100, 100))
+        'is nearly black, white or blank'
     """
     width = round((box[2] - box[0]) * source_shape[1])
     height = round((box[3] - box[1]) * source_shape[0])
@@ -56,24 +62,44 @@ def joint_problem(image: torch.Tensor, box: Box, source_shape: tuple[int, int], 
     """As :func:`picture_problem`, for a box that is centred on a knee joint, all of which must show.
 
     Args:
+        image: the film (1, H, W).
+        box: x0, y0, x1, y1 as shares of the film. It may reach past the film.
+        source_shape: the rows and columns of the film in its file, before any reduction.
         tight: the box frames the joint as the localiser does, so that bone crosses all its inner rows and columns.
+
+    Example:
+        >>> joint_problem(torch.zeros(1, 100, 100), (-0.4, 0, 0.6, 1), (100, 100), tight=True)
+        "is cut off by the picture's edge"
     """
     x0, y0, x1, y1 = box
-    if max(-x0, x1 - 1) > _MOST_BESIDE * (x1 - x0) or max(-y0, y1 - 1) > _MOST_ABOVE * (y1 - y0):
+    cut_at_side = max(-x0, x1 - 1) > _MOST_BESIDE * (x1 - x0)
+    cut_at_end = max(-y0, y1 - 1) > _MOST_ABOVE * (y1 - y0)
+    if cut_at_side or cut_at_end:
         return "is cut off by the picture's edge"
-    if problem := picture_problem(image, box, source_shape):
+    problem = picture_problem(image, box, source_shape)
+    if problem:
         return problem
     inner = _reduced(_visible(image, box))[_RIM:-_RIM, _RIM:-_RIM]
-    blank = max((np.ptp(inner, axis=axis) < _BLANK).mean() for axis in (0, 1))
-    return "is partly covered or cut off" if blank > (_MOST_BLANK if tight else _MOST_BLANK_IF_LOOSE) else None
+    blank_columns = (np.ptp(inner, axis=0) < _BLANK).mean()
+    blank_rows = (np.ptp(inner, axis=1) < _BLANK).mean()
+    most_blank = _MOST_BLANK if tight else _MOST_BLANK_IF_LOOSE
+    if max(blank_columns, blank_rows) > most_blank:
+        return "is partly covered or cut off"
+    return None
 
 
 def sharpness(small: np.ndarray) -> float:
     """The amplitude of one octave of detail in a picture (96, 96), over that of the next coarser octave.
 
     Contrast and polarity leave it alone, and noise at a film's own resolution is averaged away before it.
+
+    Args:
+        small: the picture, reduced to (96, 96).
     """
-    fine, medium, broad = (ndimage.gaussian_filter(small, sigma)[_RIM:-_RIM, _RIM:-_RIM] for sigma in (0.7, 1.4, 2.8))
+    inner = np.s_[_RIM:-_RIM, _RIM:-_RIM]
+    fine = ndimage.gaussian_filter(small, 0.7)[inner]
+    medium = ndimage.gaussian_filter(small, 1.4)[inner]
+    broad = ndimage.gaussian_filter(small, 2.8)[inner]
     return float((fine - medium).std() / max((medium - broad).std(), 1e-9))
 
 

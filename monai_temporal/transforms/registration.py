@@ -29,20 +29,32 @@ class _Level(NamedTuple):
 
 
 _LEVELS = (_Level(32, 0.03, 40), _Level(64, 0.02, 100), _Level(128, 0.012, 150))
-_BINS, _RIM, _DESCENTS = 24, 0.1, 4
-_MOST_STRETCH, _MOST_TURN, _MOST_SHIFT, _LEAST_CORRELATION = 1.5, np.radians(35), 0.7, 0.3
+_BINS = 24  # of the joint histogram
+_RIM = 0.1  # the share of each edge of the first film that is left out
+_DESCENTS = 4  # how many starting poses are optimised
+_MOST_STRETCH = 1.5
+_MOST_TURN = np.radians(35)
+_MOST_SHIFT = 0.7  # in halves of the longer side
+_LEAST_CORRELATION = 0.3
 _LOADING = threading.Lock()
 
 
 class Registered(NamedTuple):
-    """A series in the frame of its first visit."""
+    """A series in the frame of its first visit.
+
+    Args:
+        images: (T, 1, H, W).
+        labels: (T, 1, H, W), if label maps were given.
+        succeeded: (T,), boolean. False marks a visit that was left as it came. The first is True.
+
+    Example:
+        >>> RegisterVisits()(torch.zeros(2, 1, 32, 32)).succeeded  # blank films can't be registered
+        tensor([ True, False])
+    """
 
     images: torch.Tensor
-    """(T, 1, H, W)."""
     labels: torch.Tensor | None
-    """(T, 1, H, W), if label maps were given."""
     succeeded: torch.Tensor
-    """(T,), boolean. False marks a visit that was left as it came. The first is True."""
 
 
 class RegisterVisits(Transform):
@@ -53,6 +65,14 @@ class RegisterVisits(Transform):
 
     Args:
         kind: ``rigid`` turns and shifts. ``affine`` also scales and shears, as a change of distance or tilt does.
+
+    Example:
+        >>> from monai_temporal.data.phantom import draw_chest
+        >>> film = torch.from_numpy(draw_chest(0).pixels)[None]
+        >>> series = torch.stack([film, torch.zeros_like(film)])  # the second visit is blank
+        >>> registered = RegisterVisits(kind="rigid")(series)
+        >>> registered.images.shape, registered.succeeded.tolist()
+        (torch.Size([2, 1, 128, 128]), [True, False])
     """
 
     def __init__(self, kind: Kind = "affine") -> None:
@@ -61,12 +81,19 @@ class RegisterVisits(Transform):
         self.kind = kind
 
     def __call__(self, images: torch.Tensor, labels: torch.Tensor | None = None) -> Registered:
-        """Register films (T, 1, H, W). Their label maps (T, 1, H, W) follow them, and don't steer the search."""
+        """Register a series.
+
+        Args:
+            images: float films (T, 1, H, W), in time order.
+            labels: their label maps (T, 1, H, W), which follow them and don't steer the search.
+        """
         if images.ndim != 4 or images.shape[1] != 1 or not len(images) or not images.is_floating_point():
             raise InputError(f"expected a float series of shape (T, 1, H, W), got {images.dtype} {tuple(images.shape)}")
         if labels is not None and labels.shape != images.shape:
             raise InputError(f"expected label maps of shape {tuple(images.shape)}, got {tuple(labels.shape)}")
-        images, labels = plain(images).clone(), None if labels is None else plain(labels).clone()
+        images = plain(images).clone()
+        if labels is not None:
+            labels = plain(labels).clone()
         succeeded = torch.ones(len(images), dtype=torch.bool)
         for visit in range(1, len(images)):
             matrix = self.estimate(images[0], images[visit])
@@ -82,6 +109,10 @@ class RegisterVisits(Transform):
         """The map (2, 3) from a point (x, y) in `first` (1, H, W) to the same anatomy in `later`, or None.
 
         Points are measured from the film's centre, in halves of its longer side.
+
+        Args:
+            first: the film (1, H, W) that stays.
+            later: the film (1, H, W) to move.
         """
         pair = torch.stack([plain(first), plain(later)]).detach().float().cpu()
         if not pair.isfinite().all() or (pair.flatten(1).std(dim=1) < 1e-6).any():
@@ -106,17 +137,31 @@ class RegisterVisits(Transform):
         best = min([*ends, starts[0]], key=lambda end: _cost(metric, end))
         for level in finer:
             best = _descend(itk, _metric(itk, transform, pair, level.side), best, level)
-        origin, along_x, along_y = (np.array(transform.TransformPoint(point)) for point in ((0, 0), (1, 0), (0, 1)))
+        origin = np.array(transform.TransformPoint((0, 0)))
+        along_x = np.array(transform.TransformPoint((1, 0)))
+        along_y = np.array(transform.TransformPoint((0, 1)))
         return np.column_stack([along_x - origin, along_y - origin, origin])
 
 
 def move(picture: torch.Tensor, matrix: np.ndarray, *, mode: str = "bilinear") -> torch.Tensor:
-    """Resample a picture (C, H, W) by a map from `RegisterVisits.estimate`. What comes from outside it is zero."""
+    """Resample a picture. What comes from outside it is zero.
+
+    Args:
+        picture: (C, H, W).
+        matrix: a map (2, 3) from `RegisterVisits.estimate`.
+        mode: ``bilinear`` for a film, ``nearest`` for a label map.
+
+    Example:
+        >>> shift = np.array([[1.0, 0.0, 0.5], [0.0, 1.0, 0.0]])
+        >>> move(torch.tensor([[[1, 2, 3, 4]]]), shift, mode="nearest")
+        tensor([[[2, 3, 4, 0]]])
+    """
     height, width = picture.shape[1:]
     half = np.array([width, height]) / max(height, width)
     theta = torch.tensor(matrix * np.append(half, 1) / half[:, None], dtype=torch.float32, device=picture.device)
     grid = functional.affine_grid(theta[None], [1, *picture.shape], align_corners=False)
-    return functional.grid_sample(picture[None].float(), grid, mode=mode, align_corners=False)[0].to(picture.dtype)
+    moved = functional.grid_sample(picture[None].float(), grid, mode=mode, align_corners=False)
+    return moved[0].to(picture.dtype)
 
 
 @cache
@@ -141,12 +186,15 @@ def _shrink(pair: torch.Tensor, side: int) -> torch.Tensor:
 
 def _starts(kind: Kind) -> Iterator[Parameters]:
     """ITK's parameters for a lattice of poses. In half-sides each moves the film alike, so none needs a scale."""
-    for turn, x, y in product(np.radians([0, -10, 10]), *[(0.0, -0.1, 0.1, -0.2, 0.2)] * 2):
+    turns = np.radians([0, -10, 10])
+    shifts = (0.0, -0.1, 0.1, -0.2, 0.2)
+    for turn, x, y in product(turns, shifts, shifts):
         if kind == "rigid":
             yield [turn, x, y]
             continue
         for scale in (1.0, 0.9, 1.1):
-            cos, sin = scale * np.cos(turn), scale * np.sin(turn)
+            cos = scale * np.cos(turn)
+            sin = scale * np.sin(turn)
             yield [cos, -sin, sin, cos, x, y]
 
 
@@ -154,8 +202,10 @@ def _metric(itk: SimpleNamespace, transform: Any, pair: torch.Tensor, side: int)
     """Mutual information over the middle of the first film. Its rim shows collimators and labels, not the patient."""
     first, later = _shrink(pair, side)[:, 0].numpy()
     size = np.array(first.shape[::-1])
-    half = np.array(pair.shape[:1:-1]) / max(pair.shape[2:])
-    spacing, rim = 2 * half / size, (_RIM * size).astype(int)
+    height, width = pair.shape[2:]
+    half = np.array([width, height]) / max(height, width)
+    spacing = 2 * half / size
+    rim = (_RIM * size).astype(int)
     fixed = itk.image_from_array(first[rim[1] : size[1] - rim[1], rim[0] : size[0] - rim[0]].copy())
     moving = itk.image_from_array(later)
     for image, corner in ((fixed, rim), (moving, 0)):
@@ -170,7 +220,8 @@ def _metric(itk: SimpleNamespace, transform: Any, pair: torch.Tensor, side: int)
 
 
 def _place(metric: Any, parameters: Parameters) -> None:
-    values = type(metric.GetParameters())(len(parameters))
+    itk_array = type(metric.GetParameters())
+    values = itk_array(len(parameters))
     for index, value in enumerate(parameters):
         values[index] = float(value)
     metric.SetParameters(values)
@@ -197,7 +248,8 @@ def _descend(itk: SimpleNamespace, metric: Any, start: Parameters, level: _Level
 def _is_plausible(matrix: np.ndarray) -> bool:
     if not np.isfinite(matrix).all() or np.linalg.det(matrix[:, :2]) <= 0:
         return False
-    stretch = np.abs(np.log(np.linalg.svd(matrix[:, :2], compute_uv=False))).max()
+    scales = np.linalg.svd(matrix[:, :2], compute_uv=False)
+    stretch = np.abs(np.log(scales)).max()
     turn = abs(np.arctan2(matrix[1, 0] - matrix[0, 1], matrix[0, 0] + matrix[1, 1]))
     return bool(stretch <= np.log(_MOST_STRETCH) and turn <= _MOST_TURN and np.hypot(*matrix[:, 2]) <= _MOST_SHIFT)
 
@@ -208,11 +260,24 @@ def _matches(pair: torch.Tensor, matrix: np.ndarray) -> bool:
     overlap = covered > 0.99
     if overlap.float().mean() < 0.3:
         return False
-    return bool(torch.corrcoef(torch.stack([pair[0, 0][overlap], moved[overlap]]))[0, 1].abs() >= _LEAST_CORRELATION)
+    pixels = torch.stack([pair[0, 0][overlap], moved[overlap]])
+    correlation = torch.corrcoef(pixels)[0, 1]
+    return bool(correlation.abs() >= _LEAST_CORRELATION)
 
 
 class RegisterVisitsd(MapTransform):
-    """Dictionary form of `RegisterVisits`. Each visit's success is stored under `succeeded_key`."""
+    """Dictionary form of `RegisterVisits`.
+
+    Args:
+        image_key: the series (T, 1, H, W).
+        mask_key: its label maps (T, 1, H, W), if they are to move with it.
+        succeeded_key: where each visit's success (T,) goes.
+        kind: ``rigid`` or ``affine``.
+
+    Example:
+        >>> RegisterVisitsd()({"image": torch.zeros(2, 1, 32, 32)})["registered"]
+        tensor([ True, False])
+    """
 
     def __init__(
         self,
@@ -223,9 +288,17 @@ class RegisterVisitsd(MapTransform):
         kind: Kind = "affine",
     ) -> None:
         super().__init__(image_key)
-        self.mask_key, self.succeeded_key, self.register = mask_key, succeeded_key, RegisterVisits(kind)
+        self.mask_key = mask_key
+        self.succeeded_key = succeeded_key
+        self.register = RegisterVisits(kind)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        result = self.register(data[self.keys[0]], None if self.mask_key is None else data[self.mask_key])
-        moved = {**data, self.keys[0]: result.images, self.succeeded_key: result.succeeded}
-        return moved if self.mask_key is None else {**moved, self.mask_key: result.labels}
+        image_key = self.keys[0]
+        labels = None if self.mask_key is None else data[self.mask_key]
+        registered = self.register(data[image_key], labels)
+        result = dict(data)
+        result[image_key] = registered.images
+        result[self.succeeded_key] = registered.succeeded
+        if self.mask_key is not None:
+            result[self.mask_key] = registered.labels
+        return result

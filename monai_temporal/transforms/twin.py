@@ -10,7 +10,21 @@ from monai.transforms import MapTransform
 
 
 class DictionaryTwin(MapTransform):
-    """Applies `array_form`, built from the keyword options, to each of `keys`."""
+    """Applies `array_form`, built from the keyword options, to each of `keys`.
+
+    Args:
+        keys: the entries to transform.
+        allow_missing_keys: skip a key that the data lacks.
+        options: the arguments of `array_form`.
+
+    Example:
+        >>> import torch
+        >>> from monai.transforms import Flip
+        >>> class Mirrord(DictionaryTwin):
+        ...     array_form = Flip
+        >>> Mirrord("image", spatial_axis=1)({"image": torch.tensor([[[1.0, 2.0]]])})["image"].tolist()
+        [[[2.0, 1.0]]]
+    """
 
     array_form: Callable[..., Callable[[Any], Any]]
 
@@ -19,4 +33,7 @@ class DictionaryTwin(MapTransform):
         self.transform = self.array_form(**options)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        return {**data, **{key: self.transform(data[key]) for key in self.key_iterator(data)}}
+        result = dict(data)
+        for key in self.key_iterator(data):
+            result[key] = self.transform(data[key])
+        return result

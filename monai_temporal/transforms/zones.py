@@ -27,27 +27,44 @@ def zone_boxes(shape: tuple[int, ...], labels: torch.Tensor | None = None) -> li
 
     A zone is a third of its lung's height, and as wide as the lung is within that third. A lung that the label map
     (1, H, W) doesn't hold gets a fixed grid, placed where lungs usually are.
+
+    Args:
+        shape: the film's, in pixels.
+        labels: 1 on the right lung and 2 on the left. None gives the grid for both.
+
+    Example:
+        >>> zone_boxes((100, 100))[0]
+        (10, 10, 50, 33)
     """
     boxes = []
     for lung in (RIGHT, LEFT):
         inside = None if labels is None else plain(labels)[0] == lung
-        boxes += _lung_boxes(inside) if inside is not None and inside.any() else _grid_boxes(shape, lung)
+        if inside is not None and inside.any():
+            boxes += _lung_boxes(inside)
+        else:
+            boxes += _grid_boxes(shape, lung)
     return boxes
 
 
 def _lung_boxes(inside: torch.Tensor) -> list[Box]:
+    apex, base = _extent(inside.any(dim=1))
     boxes = []
-    for top, bottom in _thirds(*_extent(inside.any(dim=1))):
+    for top, bottom in _thirds(apex, base):
         band = inside[top:bottom]
-        start, stop = _extent((band if band.any() else inside).any(dim=0))
+        if not band.any():
+            band = inside
+        start, stop = _extent(band.any(dim=0))
         boxes.append((start, top, stop, bottom))
     return boxes
 
 
 def _grid_boxes(shape: tuple[int, ...], lung: int) -> list[Box]:
-    start, stop = (int(share * shape[-1]) for share in _GRID_COLUMNS[lung])
-    rows = _thirds(*(int(share * shape[-2]) for share in _GRID_ROWS))
-    return [(start, top, max(stop, start + 1), bottom) for top, bottom in rows]
+    height, width = shape[-2:]
+    start = int(_GRID_COLUMNS[lung][0] * width)
+    stop = int(_GRID_COLUMNS[lung][1] * width)
+    apex = int(_GRID_ROWS[0] * height)
+    base = int(_GRID_ROWS[1] * height)
+    return [(start, top, max(stop, start + 1), bottom) for top, bottom in _thirds(apex, base)]
 
 
 def _extent(occupied: torch.Tensor) -> tuple[int, int]:
@@ -61,7 +78,15 @@ def _thirds(start: int, stop: int) -> list[tuple[int, int]]:
 
 
 class LungZones(Transform):
-    """Cut a chest film into the six `LUNG_ZONES`, each resized to `size` pixels square. See `zone_boxes`."""
+    """Cut a chest film into the six `LUNG_ZONES`. See `zone_boxes`.
+
+    Args:
+        size: each zone is resized to this many pixels square.
+
+    Example:
+        >>> LungZones(size=16)(torch.zeros(1, 100, 100)).shape
+        torch.Size([6, 1, 16, 16])
+    """
 
     def __init__(self, size: int = 128) -> None:
         if size < 1:
@@ -77,14 +102,29 @@ class LungZones(Transform):
 
 
 class LungZonesd(MapTransform):
-    """Dictionary form of `LungZones`. With `mask_key=None` it cuts the fixed grid."""
+    """Dictionary form of `LungZones`.
+
+    Args:
+        keys: the entries to transform.
+        mask_key: the label map (1, H, W). None cuts the fixed grid.
+        size: each zone is resized to this many pixels square.
+        allow_missing_keys: skip a key that the data lacks.
+
+    Example:
+        >>> LungZonesd("image", mask_key=None, size=16)({"image": torch.zeros(1, 100, 100)})["image"].shape
+        torch.Size([6, 1, 16, 16])
+    """
 
     def __init__(
         self, keys: KeysCollection, *, mask_key: str | None = "mask", size: int = 128, allow_missing_keys: bool = False
     ) -> None:
         super().__init__(keys, allow_missing_keys)
-        self.mask_key, self.zones = mask_key, LungZones(size)
+        self.mask_key = mask_key
+        self.zones = LungZones(size)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         labels = None if self.mask_key is None else data[self.mask_key]
-        return {**data, **{key: self.zones(data[key], labels) for key in self.key_iterator(data)}}
+        result = dict(data)
+        for key in self.key_iterator(data):
+            result[key] = self.zones(data[key], labels)
+        return result
