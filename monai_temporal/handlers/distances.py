@@ -17,19 +17,35 @@ class PairDistanceHandler:
 
     Args:
         snapshots: gives the current embeddings (N, C) of the first films of `series`.
-        series: (N, C).
-        labels: the series' classes.
+        series: the series' embeddings (N, C).
+        labels: the series' classes (N,).
+        path: the JSON file. Epochs that it already holds are kept.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> series = torch.tensor([[0.0], [3.0]])
+        >>> engine = Engine(lambda engine, batch: None)
+        >>> with TemporaryDirectory() as folder:
+        ...     path = Path(folder) / "distances.json"
+        ...     PairDistanceHandler(lambda: series, series, np.array([0, 1]), path).attach(engine)
+        ...     state = engine.run([0])
+        ...     read_json(path)
+        {'1': {'own series': 0.0, 'other class': 3.0}}
     """
 
     def __init__(
         self, snapshots: Callable[[], torch.Tensor], series: torch.Tensor, labels: np.ndarray, path: Path
     ) -> None:
-        self.snapshots, self.series, self.path = snapshots, series, path
-        own, alike = np.eye(len(labels), dtype=bool), labels[:, None] == labels
+        self.snapshots = snapshots
+        self.series = series
+        self.path = path
+        own = np.eye(len(labels), dtype=bool)
+        alike = labels[:, None] == labels
         self.pairs = {"own series": own, "same class": alike & ~own, "other class": ~alike}
         self.epochs = read_json(path) if path.exists() else {}
 
     def attach(self, engine: Engine) -> None:
+        """Measure after each of `engine`'s epochs."""
         engine.add_event_handler(Events.EPOCH_COMPLETED, self)
 
     def __call__(self, engine: Engine) -> None:

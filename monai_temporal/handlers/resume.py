@@ -19,12 +19,32 @@ class ResumeHandler:
     """Save `parts` (anything with a state dictionary) to `path` after each epoch, and restore them when attached.
 
     Attach it last, so that it saves what the other handlers did in that epoch. A damaged file restores nothing.
+
+    Args:
+        path: the checkpoint's file.
+        parts: objects with ``state_dict`` and ``load_state_dict``, by name.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> from torch import nn
+        >>> parts = {"network": nn.BatchNorm1d(2)}
+        >>> first = Engine(lambda engine, batch: None)
+        >>> second = Engine(lambda engine, batch: None)
+        >>> with TemporaryDirectory() as folder:
+        ...     path = Path(folder) / "checkpoint.pt"
+        ...     ResumeHandler(path, parts).attach(first)
+        ...     state = first.run([0], max_epochs=2)
+        ...     ResumeHandler(path, parts).attach(second)
+        >>> second.state.epoch
+        2
     """
 
     def __init__(self, path: Path, parts: Mapping[str, Any]) -> None:
-        self.path, self.parts = path, parts
+        self.path = path
+        self.parts = parts
 
     def attach(self, engine: Engine) -> None:
+        """Restore the parts and `engine`'s epoch now, and save them after each of its epochs."""
         if is_intact(self.path):
             saved = load_tensors(self.path)
             for name, part in self.parts.items():

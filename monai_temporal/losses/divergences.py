@@ -19,16 +19,30 @@ def _log_distribution(vectors: torch.Tensor) -> torch.Tensor:
 
 
 class KLAlignmentLoss(nn.Module):
-    """KL(q || p), with p the distribution of `x` (N, C) and q that of `y` (M, C)."""
+    """KL(q || p), with p the distribution of `x` (N, C) and q that of `y` (M, C).
+
+    Example:
+        >>> KLAlignmentLoss()(torch.tensor([[0.2, 0.8]]).log(), torch.zeros(3, 2))
+        tensor(0.2231)
+    """
 
     def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        log_p, log_q = map(_log_distribution, as_sets(x, y))
+        x, y = as_sets(x, y)
+        log_p = _log_distribution(x)
+        log_q = _log_distribution(y)
         return (log_q.exp() * (log_q - log_p)).sum()
 
 
 class BhattacharyyaLoss(nn.Module):
-    """-log of the sum of sqrt(p q), with p the distribution of `x` (N, C) and q that of `y` (M, C)."""
+    """-log of the sum of sqrt(p q), with p the distribution of `x` (N, C) and q that of `y` (M, C).
+
+    Example:
+        >>> BhattacharyyaLoss()(torch.tensor([[0.2, 0.8]]).log(), torch.zeros(3, 2))
+        tensor(0.0527)
+    """
 
     def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        log_p, log_q = map(_log_distribution, as_sets(x, y))
+        x, y = as_sets(x, y)
+        log_p = _log_distribution(x)
+        log_q = _log_distribution(y)
         return -((log_p + log_q) / 2).logsumexp(dim=0)

@@ -13,6 +13,9 @@ class OrdinalLoss(nn.Module):
 
     It distorts probabilities, so calibrate a network that it trained.
 
+    Args:
+        reduction: ``mean`` averages over the batch, and ``none`` gives each sample's loss.
+
     Shapes:
         Logits (B, K) and grades (B,) or (B, 1) to a scalar, or to (B,) with ``reduction="none"``.
 
@@ -35,5 +38,6 @@ class OrdinalLoss(nn.Module):
             raise ValueError(f"expected grades from 0 to {classes - 1}, got {grades.unique().tolist()}")
         distance = (torch.arange(classes, device=logits.device) - grades.reshape(-1, 1)).abs()
         p = logits.softmax(dim=1, dtype=torch.promote_types(logits.dtype, torch.float32))
-        losses = ((2 * distance + 2) * (distance > 0) * p).square().sum(dim=1)
+        penalties = (2 * distance + 2) * (distance > 0)
+        losses = (penalties * p).square().sum(dim=1)
         return losses.mean() if self.reduction == "mean" else losses

@@ -14,6 +14,14 @@ class NTXentLoss(nn.Module):
 
     Other images of the same patient, told by `patients` (B,), are neither positives nor negatives. Under ``torchrun``
     the negatives come from every rank.
+
+    Args:
+        temperature: divides the cosine similarities.
+
+    Example:
+        >>> projections = torch.eye(2)
+        >>> NTXentLoss()(projections, projections)
+        tensor(0.2395)
     """
 
     def __init__(self, temperature: float = 0.5) -> None:
@@ -21,10 +29,13 @@ class NTXentLoss(nn.Module):
         self.temperature = temperature
 
     def forward(self, first: torch.Tensor, second: torch.Tensor, patients: torch.Tensor | None = None) -> torch.Tensor:
-        views = F.normalize(torch.cat([whole_batch(first.float()), whole_batch(second.float())]), dim=1)
+        both = torch.cat([whole_batch(first.float()), whole_batch(second.float())])
+        views = F.normalize(both, dim=1)
+        images = len(views) // 2
         rows = torch.arange(len(views), device=views.device)
-        partners = rows.roll(len(views) // 2)
-        owners = (rows[: len(views) // 2] if patients is None else whole_batch(patients)).repeat(2)
+        partners = rows.roll(images)  # the row of each image's other view
+        owners = rows[:images] if patients is None else whole_batch(patients)
+        owners = owners.repeat(2)
         ignored = (owners[:, None] == owners) & (partners[:, None] != rows)
         with torch.autocast(views.device.type, enabled=False):
             similarity = views @ views.T / self.temperature
@@ -34,13 +45,26 @@ class NTXentLoss(nn.Module):
 class SiTLoss(nn.Module):
     """Equation 9: the weighted sum of the mean L1 error of the restored images (equation 7) and :class:`NTXentLoss`.
 
+    Args:
+        reconstruction: the weight of the L1 error.
+        contrast: the weight of the contrastive loss.
+        temperature: that of :class:`NTXentLoss`.
+
     Shapes:
         `restored` and `originals` (2B, 1, H, W) and `projections` (2B, C) hold all first views, then all second ones.
+        `patients` (B,) is as for :class:`NTXentLoss`.
+
+    Example:
+        >>> restored = torch.zeros(4, 1, 8, 8)
+        >>> SiTLoss()(restored, restored + 1, projections=torch.eye(2).repeat(2, 1))
+        tensor(1.2395)
     """
 
     def __init__(self, *, reconstruction: float = 1.0, contrast: float = 1.0, temperature: float = 0.5) -> None:
         super().__init__()
-        self.reconstruction, self.contrast, self.nt_xent = reconstruction, contrast, NTXentLoss(temperature)
+        self.reconstruction = reconstruction
+        self.contrast = contrast
+        self.nt_xent = NTXentLoss(temperature)
 
     def forward(
         self,

@@ -10,22 +10,46 @@ from os import PathLike
 
 
 class InputError(ValueError):
-    """A file, table or option can't be used. The message names the cause and needs no traceback."""
+    """A file, table or option can't be used. The message names the cause and needs no traceback.
+
+    Example:
+        >>> isinstance(InputError("expected a side of L or R, got 'X'"), ValueError)
+        True
+    """
 
 
 class UnusableImageError(InputError):
-    """One image can't be used. The message is one line: the file, then the cause."""
+    """One image can't be used. The message is one line: the file, then the cause.
+
+    Args:
+        path: the image's file.
+        cause: what is wrong with it.
+
+    Example:
+        >>> print(UnusableImageError("knee.png", "it is blank"))
+        knee.png: it is blank
+    """
 
     def __init__(self, path: str | PathLike[str], cause: str) -> None:
         super().__init__(path, cause)
-        self.path, self.cause = str(path), cause
+        self.path = str(path)
+        self.cause = cause
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to a mistyped one, or lists them all."""
+    """A sentence that offers the valid name nearest to a mistyped one, or lists them all.
+
+    Args:
+        name: what the user typed.
+        valid: the names that would do.
+
+    Example:
+        >>> suggestion("afine", ["rigid", "affine"])
+        'Did you mean affine?'
+    """
     names = sorted(valid)
     nearest = difflib.get_close_matches(name, names, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."
@@ -40,13 +64,22 @@ def exit_on_input_error() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if found := user_error(error):
+        found = user_error(error)
+        if found is not None:
             raise SystemExit(f"error: {found}") from None
         raise
 
 
 def user_error(error: BaseException | None) -> InputError | None:
-    """What a user can mend among `error` and its causes, if anything."""
+    """What a user can mend among `error` and its causes, if anything.
+
+    Args:
+        error: any exception, or None.
+
+    Example:
+        >>> print(user_error(FileNotFoundError(errno.ENOENT, "No such file", "films.csv")))
+        films.csv: No such file
+    """
     if error is None or isinstance(error, InputError):
         return error
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -15,7 +15,17 @@ R = TypeVar("R")
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], *, ahead: int = 32) -> Iterator[R]:
-    """Like ``map``, with up to `ahead` items worked on in advance, in as many threads as PyTorch would use."""
+    """Like ``map``, in as many threads as PyTorch would use.
+
+    Args:
+        function: is called on each item, from several threads at once.
+        items: are read only as they are needed.
+        ahead: how many items may be worked on in advance.
+
+    Example:
+        >>> list(ordered_map(abs, [-1, 2, -3]))
+        [1, 2, 3]
+    """
     threads = torch.get_num_threads()
     pending: deque[Future[R]] = deque()
     # With OpenMP each thread has its own count. Left alone, every worker would start a full team.
@@ -33,6 +43,16 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], *, ahead: int = 
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Group items into lists. The last may be shorter.
+
+    Args:
+        items: are read only as they are needed.
+        size: the length of a list.
+
+    Example:
+        >>> list(chunks(range(5), 2))
+        [[0, 1], [2, 3], [4]]
+    """
     iterator = iter(items)
     while chunk := list(islice(iterator, size)):
         yield chunk

@@ -13,7 +13,11 @@ import torch
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[torch.device]:
-    """Join the other processes that ``torchrun`` started, if any, and give this one's own device."""
+    """Join the other processes that ``torchrun`` started, if any, and give this one's own device.
+
+    Args:
+        device: the kind to run on. With CUDA each process gets a GPU of its own.
+    """
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield device
         return
@@ -44,8 +48,12 @@ def whole_batch(part: torch.Tensor) -> torch.Tensor:
 
     The gradient reaches this rank's own part, times the number of ranks, by which DDP then divides. PyTorch's
     differentiable ``all_gather`` would send it round as well, and on gloo scrambles one that is not contiguous.
+
+    Args:
+        part: this rank's rows (B, ...). The result has B times the number of ranks.
     """
-    if (ranks := idist.get_world_size()) == 1:
+    ranks = idist.get_world_size()
+    if ranks == 1:
         return part
     own = part.detach().contiguous()
     parts = [torch.empty_like(own) for _ in range(ranks)]

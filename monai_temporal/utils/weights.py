@@ -18,7 +18,12 @@ from monai_temporal.utils.files import StrPath, atomic_path
 
 
 def save_tensors(content: Mapping[str, Any], path: StrPath) -> None:
-    """Write tensors and plain values, whole or not at all."""
+    """Write tensors and plain values, whole or not at all.
+
+    Args:
+        content: tensors and plain values, by name.
+        path: the file.
+    """
     buffer = io.BytesIO()  # torch's own file writer hides a full disk behind a RuntimeError
     torch.save(dict(content), buffer)
     with atomic_path(path) as partial:
@@ -26,7 +31,12 @@ def save_tensors(content: Mapping[str, Any], path: StrPath) -> None:
 
 
 def load_tensors(path: StrPath, *, mapped: bool = False) -> dict[str, Any]:
-    """`mapped` leaves the tensors in the file, for what grows with the cohort."""
+    """Read a dictionary of tensors and plain values onto the CPU.
+
+    Args:
+        path: the file.
+        mapped: leave the tensors in the file, for what grows with the cohort.
+    """
     if not Path(path).is_file():
         raise InputError(f"{path}: no such weights file")
     try:
@@ -39,7 +49,11 @@ def load_tensors(path: StrPath, *, mapped: bool = False) -> dict[str, Any]:
 
 
 def is_intact(path: StrPath) -> bool:
-    """Whether a file of tensors matches the checksums inside it, which ``torch.load`` doesn't look at."""
+    """Whether a file of tensors matches the checksums inside it, which ``torch.load`` doesn't look at.
+
+    Args:
+        path: the file. A missing one isn't intact.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             return bool(archive.namelist()) and archive.testzip() is None
@@ -48,16 +62,41 @@ def is_intact(path: StrPath) -> bool:
 
 
 def save_weights(network: nn.Module, path: StrPath, *, half: bool = False) -> None:
-    """Write a state dictionary. `half` stores matrices and kernels in 16 bits, which halves the file."""
-    state = {name: value.detach().cpu().contiguous() for name, value in network.state_dict().items()}
-    if half:
-        state = {name: v.half() if v.is_floating_point() and v.ndim > 1 else v for name, v in state.items()}
+    """Write a network's state dictionary.
+
+    Args:
+        network: on any device.
+        path: the file.
+        half: store matrices and kernels in 16 bits, which halves the file.
+    """
+    state = {}
+    for name, value in network.state_dict().items():
+        value = value.detach().cpu().contiguous()
+        if half and value.is_floating_point() and value.ndim > 1:
+            value = value.half()
+        state[name] = value
     save_tensors(state, path)
 
 
 def load_weights(network: nn.Module, path: StrPath) -> None:
-    """Load a state dictionary that fits `network` in every name and shape, or say how it doesn't."""
-    state, expected = load_tensors(path), network.state_dict()
+    """Load a state dictionary that fits `network` in every name and shape, or say how it doesn't.
+
+    Args:
+        network: is changed in place.
+        path: a file that :func:`save_weights` or ``torch.save`` wrote.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> trained = nn.PReLU(init=0.5)
+        >>> network = nn.PReLU()
+        >>> with TemporaryDirectory() as folder:
+        ...     save_weights(trained, Path(folder) / "model.pt")
+        ...     load_weights(network, Path(folder) / "model.pt")
+        >>> network.weight.item()
+        0.5
+    """
+    state = load_tensors(path)
+    expected = network.state_dict()
     misfits = {
         "missing": [name for name in expected if name not in state],
         "unexpected": [name for name in state if name not in expected],
