@@ -30,59 +30,97 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True, kw_only=True)
 class Phantom:
-    """A recipe for a cohort. ``Phantom(kind="knee").write(folder)`` draws it and returns its manifest's path."""
+    """A recipe for a cohort, which `write` draws.
+
+    Args:
+        kind: chest films with lung masks and a `ventilation` label, or knee crops with a `kl_grade`.
+        patients: how many have labels.
+        unlabelled: further patients, who have none.
+        visits: the fewest and the most visits of a patient.
+        cue: for chests, the haze for each unit of rate.
+        label_noise: for chests, the spread of the noise that blurs the rate before it becomes a label.
+        informative: False draws each later visit's severity afresh, so that a series says nothing about the rate.
+        size: each film's side in pixels.
+        seed: another seed gives other patients, under other names.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     manifest = Phantom(kind="knee", patients=2, visits=(1, 1), size=32).write(folder)
+        ...     pd.read_csv(manifest)["side"].tolist()
+        ['R', 'L', 'R', 'L']
+    """
 
     kind: Literal["chest", "knee"] = "chest"
     patients: int = 100
-    """Patients with labels."""
     unlabelled: int = 0
-    """Further patients, who have none."""
     visits: tuple[int, int] = (1, 4)
-    """The fewest and the most visits of a patient."""
     cue: float = 0.05
-    """Chest: the haze for each unit of rate."""
     label_noise: float = 0.3
-    """Chest: the spread of the noise that blurs the rate before it becomes a label."""
     informative: bool = True
-    """False draws each later visit's severity afresh, so that a series says nothing about the rate."""
     size: int = 128
     seed: int = 0
 
     def write(self, folder: StrPath) -> Path:
-        """Write the films, the lung masks and ``manifest.csv``. Its `rate` and `severity` columns hold the truth."""
+        """Write the films, the lung masks and ``manifest.csv``. Its `rate` and `severity` columns hold the truth.
+
+        Args:
+            folder: where they go. It is made if need be.
+
+        Returns:
+            The manifest's path.
+        """
         folder = Path(folder)
         (folder / "images").mkdir(parents=True, exist_ok=True)
-        rows = [row for index in range(self.patients + self.unlabelled) for row in self._patient(index, folder)]
-        pd.DataFrame(rows).to_csv(folder / "manifest.csv", index=False)
-        return folder / "manifest.csv"
+        rows: list[Row] = []
+        for index in range(self.patients + self.unlabelled):
+            rows.extend(self._patient(index, folder))
+        manifest = folder / "manifest.csv"
+        pd.DataFrame(rows).to_csv(manifest, index=False)
+        return manifest
 
     def _patient(self, index: int, folder: Path) -> Iterator[Row]:
+        """Write one patient's films, and give their rows."""
         rng = np.random.default_rng([self.seed, index])
-        name, body, rate = f"P{self.seed}-{index:04d}", int(rng.integers(2**31)), rng.standard_normal()
+        name = f"P{self.seed}-{index:04d}"
+        body = int(rng.integers(2**31))
+        rate = rng.standard_normal()
         common = {
             "patient_id": name,
             "sex": rng.choice(["F", "M"]),
             "age": rng.integers(30, 90),
             "rate": round(rate, 3),
         }
-        gaps = rng.integers(2, 6, size=rng.integers(self.visits[0] - 1, self.visits[1]))
-        series = self._chests if self.kind == "chest" else self._knees
-        target = "ventilation" if self.kind == "chest" else "kl_grade"
-        for number, (row, pixels, mask) in enumerate(series(body, rate, [0, *gaps.cumsum().tolist()], rng)):
+        later_visits = rng.integers(self.visits[0] - 1, self.visits[1])
+        gaps = rng.integers(2, 6, size=later_visits)
+        times = [0, *gaps.cumsum().tolist()]
+        if self.kind == "chest":
+            target = "ventilation"
+            films = self._chests(body, rate, times, rng)
+        else:
+            target = "kl_grade"
+            films = self._knees(body, rate, times, rng)
+        for number, (row, pixels, mask) in enumerate(films):
             files = {"image": f"images/{name}_{number}.png"}
-            Image.fromarray(np.rint(pixels * 255).astype(np.uint8)).save(folder / files["image"], compress_level=1)
+            picture = Image.fromarray(np.rint(pixels * 255).astype(np.uint8))
+            picture.save(folder / files["image"], compress_level=1)
             if mask is not None:
                 files["mask"] = f"masks/{name}_{number}.png"
                 (folder / "masks").mkdir(exist_ok=True)
                 Image.fromarray(mask).save(folder / files["mask"])
-            yield files | common | row | ({} if index < self.patients else {target: ""})
+            if index >= self.patients:
+                row[target] = ""
+            yield files | common | row
 
     def _chests(
         self, body: int, rate: float, days: list[int], rng: np.random.Generator
     ) -> Iterator[tuple[Row, np.ndarray, np.ndarray | None]]:
-        start, label = rng.uniform(0.05, 0.3), int(rate + self.label_noise * rng.standard_normal() > 0.3)
+        start = rng.uniform(0.05, 0.3)
+        label = int(rate + self.label_noise * rng.standard_normal() > 0.3)
         for visit, day in enumerate(days):
-            shown = rate if self.informative or not visit else rng.standard_normal()
+            shown = rate
+            if visit > 0 and not self.informative:
+                shown = rng.standard_normal()
             severity = float(np.clip(start + (0.03 + 0.02 * shown) * day, 0, 1))
             film = draw_chest(body, visit, severity=severity, haze=self.cue * (shown + 1.5), size=self.size)
             yield {"day": day, "ventilation": label, "severity": round(severity, 3)}, film.pixels, film.mask
@@ -94,7 +132,9 @@ class Phantom:
             start = rng.uniform(-0.5, 3.8)
             for visit, step in enumerate(steps):
                 grown = start + 0.1 * np.exp(0.5 * rate) * step
-                severity = float(np.clip(grown if self.informative or not visit else rng.uniform(0, 4), 0, 4))
+                if visit > 0 and not self.informative:
+                    grown = rng.uniform(0, 4)
+                severity = float(np.clip(grown, 0, 4))
                 film = draw_knee(body, visit, severity=severity, side=side, size=self.size)
                 row = {"side": side, "month": 4 * step, "kl_grade": round(severity), "severity": round(severity, 3)}
                 yield row, film.pixels, None

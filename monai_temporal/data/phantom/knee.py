@@ -15,37 +15,65 @@ _FIELDS = {"crop": (1.0, 1.0), "leg": (1.6, 3.2), "bilateral": (2.8, 2.2)}  # ha
 
 @dataclass(frozen=True)
 class KneeFilm:
+    """What :func:`draw_knee` gives.
+
+    Args:
+        pixels: (H, W) in [0, 1], bone bright.
+        boxes: for each of the patient's sides on the film, its joint crop as x0, y0, x1, y1 in pixels.
+        lesion: (H, W), True on the medial compartment, the only place that `severity` changes.
+
+    Example:
+        >>> draw_knee(0, size=64).boxes
+        {'R': (0.0, 0.0, 64.0, 64.0)}
+    """
+
     pixels: np.ndarray
-    """(H, W) in [0, 1], bone bright."""
     boxes: dict[str, tuple[float, float, float, float]]
-    """For each of the patient's sides on the film, its joint crop as x0 y0 x1 y1."""
     lesion: np.ndarray
-    """True on the medial compartment, the only place that `severity` changes."""
 
 
 def draw_knee(
     patient: int, visit: int = 0, *, severity: float = 0.0, side: str = "R", framing: Framing = "crop", size: int = 128
 ) -> KneeFilm:
-    """Draw one visit. `patient` seeds the anatomy, and `visit` the pose and exposure.
+    """Draw one visit's knee film.
 
     Args:
+        patient: seeds the anatomy.
+        visit: seeds the pose and the exposure.
         severity: the Kellgren-Lawrence grade on a continuous scale from 0 to 4. The medial joint space narrows, the
             bone beside it hardens, and spurs grow at its rim.
         side: L or R. A bilateral film shows both, the patient's right on the picture's left.
+        framing: a joint ``crop``, one ``leg``, or a ``bilateral`` film.
         size: the width of a joint crop in pixels. Wider framings are larger at the same scale.
+
+    Example:
+        >>> film = draw_knee(0, severity=3, framing="bilateral", size=50)
+        >>> film.pixels.shape, list(film.boxes)
+        ((110, 140), ['R', 'L'])
     """
     film = np.random.default_rng([patient, 1, visit, side == "L"])
     half_width, half_height = _FIELDS[framing]
-    rows, columns = round(size * half_height), round(size * half_width)
+    rows = round(size * half_height)
+    columns = round(size * half_width)
     x, y = grid(rows, columns, half_width)
-    density, lesion, boxes = np.full_like(x, 0.05), np.zeros(x.shape, bool), {}
-    for name, middle in {"R": -1.35, "L": 1.35}.items() if framing == "bilateral" else [(side, 0.0)]:
-        cx, cy = (0.0, 0.0) if framing == "crop" else (middle + film.uniform(-0.2, 0.2), film.uniform(-0.7, 0.7))
-        u, v = posed(x - cx, y - cy, film, shift=0.03, degrees=3, zoom=0.04)
-        u = u if name == "R" else -u  # medial is positive
-        density += _leg(u, v, severity, np.random.default_rng([patient, 0]))
-        lesion |= (np.abs(u - 0.55) < 0.42) & (np.abs(v) < 0.33)
-        x0, y0 = (columns + (cx - 1) * size) / 2, (rows + (cy - 1) * size) / 2
+    density = np.full_like(x, 0.05)
+    lesion = np.zeros(x.shape, bool)
+    boxes = {}
+    middles = {"R": -1.35, "L": 1.35} if framing == "bilateral" else {side: 0.0}
+    for name, middle in middles.items():
+        centre_x = 0.0
+        centre_y = 0.0
+        if framing != "crop":
+            centre_x = middle + film.uniform(-0.2, 0.2)
+            centre_y = film.uniform(-0.7, 0.7)
+        medial, distal = posed(x - centre_x, y - centre_y, film, shift=0.03, degrees=3, zoom=0.04)
+        if name != "R":
+            medial = -medial
+        body = np.random.default_rng([patient, 0])
+        density += _leg(medial, distal, severity, body)
+        lesion |= (np.abs(medial - 0.55) < 0.42) & (np.abs(distal) < 0.33)
+        x0 = (columns + (centre_x - 1) * size) / 2
+        y0 = (rows + (centre_y - 1) * size) / 2
         boxes[name] = (x0, y0, x0 + size, y0 + size)
     return KneeFilm(expose(density, film), boxes, lesion)
 
@@ -56,13 +84,17 @@ def _leg(x: np.ndarray, y: np.ndarray, severity: float, body: np.random.Generato
     gap = body.uniform(0.125, 0.14) * (1 - 0.24 * severity * medial)
     plateau = 0.07 - 0.08 * np.exp(-(((np.abs(x) - 0.08) / 0.07) ** 2))
     condyles = 0.07 - gap - 0.13 * np.exp(-((x / 0.17) ** 2)) - 0.5 * np.clip(np.abs(x) - 0.55, 0, None) ** 1.5
-    femur = inside(condyles - y, 0.012) * inside(0.3 + 0.44 * np.exp(-(((y + 0.25) / 0.75) ** 2)) - np.abs(x), 0.015)
-    tibia = inside(y - plateau, 0.012) * inside(0.27 + 0.47 * np.exp(-(((y - 0.15) / 0.65) ** 2)) - np.abs(x), 0.015)
-    fibula = np.maximum(ellipse(x + 0.6, y - 0.68, 0.17, 0.22), inside(0.08 - np.abs(x + 0.58), 0.015) * (y > 0.7))
+    femur_half_width = 0.3 + 0.44 * np.exp(-(((y + 0.25) / 0.75) ** 2))
+    femur = inside(condyles - y, 0.012) * inside(femur_half_width - np.abs(x), 0.015)
+    tibia_half_width = 0.27 + 0.47 * np.exp(-(((y - 0.15) / 0.65) ** 2))
+    tibia = inside(y - plateau, 0.012) * inside(tibia_half_width - np.abs(x), 0.015)
+    fibular_head = ellipse(x + 0.6, y - 0.68, 0.17, 0.22)
+    fibular_shaft = inside(0.08 - np.abs(x + 0.58), 0.015) * (y > 0.7)
+    fibula = np.maximum(fibular_head, fibular_shaft)
     patella = ellipse(x + body.uniform(-0.08, 0.08), y + 0.62, 0.36, 0.34, 0.05)
     spurs = sum(ellipse(x - 0.75, y - level, 0.02 + 0.04 * severity, 0.05, 0.1) for level in (0.12, -0.13))
     bone = np.maximum(np.maximum(femur, tibia), min(severity, 1) * np.minimum(spurs, 1))
-    hardening = 0.05 * severity * medial * np.exp(-((y / 0.2) ** 2))
-    flesh = np.sqrt(np.clip(1 - (x / body.uniform(1.0, 1.2)) ** 2, 0, None))
+    sclerosis = 0.05 * severity * medial * np.exp(-((y / 0.2) ** 2))
+    soft_tissue = np.sqrt(np.clip(1 - (x / body.uniform(1.0, 1.2)) ** 2, 0, None))
     marrow = body.uniform(0.28, 0.36) + 0.02 * texture(body, x, y, 60) + 0.02 * texture(body, x, y, 7)
-    return 0.28 * flesh + bone * (marrow + hardening) + 0.14 * fibula + 0.1 * patella
+    return 0.28 * soft_tissue + bone * (marrow + sclerosis) + 0.14 * fibula + 0.1 * patella
