@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monai_temporal.data.tables import write_table
+from monai_temporal.data.tables import read_results, write_table
 from monai_temporal.data.tables.writing import escape, unescape
 
 risky_text = st.text("=+-@'\";,\t\r\n a(", max_size=8)
@@ -53,3 +53,28 @@ def test_a_failed_write_leaves_the_old_table(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         write_table(pd.DataFrame({"a": [2]}), tmp_path / "t.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["a\n1\n"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_results_read_back_with_their_text_and_their_numbers(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "image": ["=a.png", "NA", "b,\nc"],
+            "patient_id": ["007", "1e5", ""],
+            "fold": ["0", "1", "2"],
+            "prediction_set": ["2", "", "3"],
+            "history_prediction_set": ["2", "", "3"],
+            "error": ["", "", ""],
+            "-trend": ["@worse", "", "None"],
+            "probability": [0.1 + 0.2, np.nan, -1 / 3],
+            "lower": [np.nan] * 3,
+            "prediction": [0, 4, 2],
+        }
+    )
+    write_table(frame, tmp_path / "t.csv")
+    pd.testing.assert_frame_equal(read_results(tmp_path / "t.csv"), frame, rtol=1e-14, atol=0)
+
+
+def test_results_with_no_rows_keep_their_columns(tmp_path):
+    write_table(pd.DataFrame(columns=["image", "probability"]), tmp_path / "t.csv")
+    assert read_results(tmp_path / "t.csv").to_dict("list") == {"image": [], "probability": []}

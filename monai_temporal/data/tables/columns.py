@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from monai_temporal.data.identity import distinct_ids
-from monai_temporal.data.tables import dates, values
+from monai_temporal.data.tables import dates, labels, values
 from monai_temporal.data.tables.clock import clock_column, read_clock
 from monai_temporal.data.tables.headers import FIXED_COLUMNS, TIME_COLUMNS, USUAL_TARGETS, key
 from monai_temporal.data.tables.paths import read_paths
@@ -63,8 +63,11 @@ class Columns:
         return self._keep(self._time(name, self._problems), dates.iso_text if _is_date(name) else values.number_text)
 
     def classes(self, name: str, count: int, words: dict[str, float] | None = None) -> pd.Series:
-        read = values.read_classes(self.text(name), classes=count, words=words, problems=self._problems)
+        read = labels.read_classes(self.text(name), classes=count, words=words, problems=self._problems)
         return self._keep(read, values.number_text)
+
+    def named_classes(self, name: str, classes: labels.NamedClasses) -> pd.Series:
+        return self._keep(classes.read(self.text(name), problems=self._problems), classes.text)
 
     def temporal_classes(self, name: str) -> pd.Series:
         return self.classes(name, MAX_TEMPORAL_CLASSES, values.YES_NO | values.ROMAN)
@@ -96,7 +99,7 @@ class Columns:
         return read
 
     def _ignored(self) -> Problems:
-        return Problems(self._problems.path)
+        return Problems(self._problems.name)
 
     def _time(self, name: str, problems: Problems) -> pd.Series:
         if not _is_date(name):
@@ -117,14 +120,14 @@ class Columns:
         if name == "age":
             read = self.ages()
         elif name in USUAL_TARGETS:
-            read = values.read_classes(cells, classes=USUAL_TARGETS[name], problems=self._ignored())
+            read = labels.read_classes(cells, classes=USUAL_TARGETS[name], problems=self._ignored())
         elif name not in FIXED_COLUMNS and (_is_date(name) or name.lower().endswith(("_day", " day"))):
             problems = self._ignored()
             read, show = self._time(name, problems), dates.iso_text if _is_date(name) else show
             if problems.count:
                 return cells
         elif _is_yes_no(cells):
-            read = values.read_classes(cells, classes=2, problems=self._ignored())
+            read = labels.read_classes(cells, classes=2, problems=self._ignored())
         else:
             return cells
         return each(read, show).where(read.notna() | (each(cells, values.plain) == ""), cells)

@@ -76,7 +76,7 @@ def repeated_rows(rows: pd.DataFrame, *, facts: dict[str, pd.Series], problems: 
     films = group_numbers(twice["image"])
     parts = group_numbers(twice["image"], twice["side"], twice["box"].where(twice["side"] == "", ""))
     for name, fact in facts.items():
-        source = first_rows(twice["row"] > 0, films if name in ("patient_id", "time") else parts).astype(int)
+        source = first_rows(twice["row"].notna(), films if name in ("patient_id", "time") else parts).astype(int)
         codes = pd.Series(pd.factorize(fact[twice.index].to_numpy())[0], index=twice.index)
 
         def describe(row: int, name: str = name, source: pd.Series = source) -> str:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from monai_temporal.utils.errors import InputError
+from monai_temporal.utils.files import StrPath
 
 MAX_ROWS = 1_000_000
 MAX_VISITS = 512
@@ -16,6 +15,14 @@ MAX_ROW_BYTES = 2**20
 HEADER_ROWS = 100  # the header is one of a table's first rows
 
 
-def require_at_most(path: Path, count: int, limit: int, what: str) -> None:
+def require_at_most(name: StrPath, count: int, limit: int, what: str) -> None:
+    """Refuse a table that is past a limit.
+
+    Args:
+        name: what the message calls the table.
+        count: how many it has.
+        limit: how many it may have.
+        what: the things that are counted, such as "rows".
+    """
     if count > limit:
-        raise InputError(f"{path}: more than {limit:,} {what}, which is the limit. Split the table, or trim it.")
+        raise InputError(f"{name}: more than {limit:,} {what}, which is the limit. Split the table, or trim it.")

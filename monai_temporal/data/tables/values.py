@@ -44,10 +44,23 @@ def each(cells: pd.Series, parse: Callable[[Any], Any], dtype: Any = object) -> 
     return pd.Series(parsed[codes], index=cells.index, name=cells.name, dtype=dtype)
 
 
-def plain(text: str) -> str:
-    """Lower case, with ordinary digits, spaces and minus signs. Empty where the text says "unknown"."""
+def normalised(text: str) -> str:
+    """Lower case, with ordinary digits, spaces and minus signs.
+
+    Args:
+        text: a cell.
+    """
     text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
-    text = text.replace("\u2212", "-").replace("\u2013", "-").replace("\u2014", "-")
+    return text.replace("\u2212", "-").replace("\u2013", "-").replace("\u2014", "-")
+
+
+def plain(text: str) -> str:
+    """As :func:`normalised`, but empty where the text says "unknown".
+
+    Args:
+        text: a cell.
+    """
+    text = normalised(text)
     return "" if text in UNKNOWN else text
 
 
@@ -88,25 +101,6 @@ def read_numbers(cells: pd.Series, *, separator: str, problems: Problems) -> pd.
     return values.mask(np.isinf(values))
 
 
-def read_classes(
-    cells: pd.Series, *, classes: int, problems: Problems, words: Mapping[str, float] | None = None
-) -> pd.Series:
-    """Whole numbers below `classes` as floats, NaN where unknown. Two classes can also be yes and no."""
-    known = words or (YES_NO if classes == 2 else ROMAN)
-
-    def parse(text: str) -> float:
-        text = re.sub(r"^(kl[ -]?)?(grade ?)?(?=.)", "", text)
-        value = known.get(text, number(text))
-        return value if 0 <= value < classes and value % 1 == 0 else math.nan
-
-    texts = each(cells, plain)
-    values = each(texts, parse, float)
-    expected = "yes or no (1 or 0)" if classes == 2 else f"a whole number from 0 to {classes - 1}"
-    cause = f"isn't {expected}. Correct it, or leave the cell empty if it is unknown."
-    problems.add_cells(values.isna() & (texts != ""), cells, cause)
-    return values
-
-
 def read_choices(cells: pd.Series, choices: Mapping[str, str], *, expected: str, problems: Problems) -> pd.Series:
     chosen = each(cells, lambda text: choices.get(plain(text)) if plain(text) else "")
     problems.add_cells(chosen.isna(), cells, f"isn't {expected}. Correct it, or leave the cell empty.")
@@ -117,7 +111,7 @@ def read_ids(cells: pd.Series, *, required: bool, problems: Problems) -> pd.Seri
     ids = each(cells, lambda text: unicodedata.normalize("NFC", text).replace("\xa0", " "))
     if required:
         problems.add_rows(ids == "", lambda _: "patient_id is empty. Fill it in, or delete the row.")
-    damaged = re.compile(r"[0-9][.,][0-9]{1,5}E\+[1-9][0-9]|#(N/A|NV|REF!|VALUE!|NAME\?|DIV/0!)")
+    damaged = re.compile(r"[0-9][.,][0-9]{1,5}E\+(0[7-9]|[1-9][0-9])|#(N/A|NV|REF!|VALUE!|NAME\?|DIV/0!)")
     cause = "is what a spreadsheet made of an id, and could join two patients. Enter the id again, as text."
     problems.add_cells(each(ids, lambda text: bool(damaged.fullmatch(text)), bool), cells, cause)
     return ids
