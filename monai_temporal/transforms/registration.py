@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import suppress
-from functools import cache
-from itertools import product
-from types import SimpleNamespace
-from typing import Any, Literal, NamedTuple
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,27 +11,13 @@ from monai.transforms import MapTransform, Transform
 from torch.nn import functional
 
 from monai_temporal.transforms.lung_masks import plain
+from monai_temporal.transforms.registration_search import Kind, find_pose, shrink
 from monai_temporal.utils.errors import InputError, suggestion
 
-Kind = Literal["rigid", "affine"]
-Parameters = list[float]
-
-
-class _Level(NamedTuple):
-    side: int
-    first_step: float
-    most_steps: int
-
-
-_LEVELS = (_Level(32, 0.03, 40), _Level(64, 0.02, 100), _Level(128, 0.012, 150))
-_BINS = 24  # of the joint histogram
-_RIM = 0.1  # the share of each edge of the first film that is left out
-_DESCENTS = 4  # how many starting poses are optimised
 _MOST_STRETCH = 1.5
 _MOST_TURN = np.radians(35)
 _MOST_SHIFT = 0.7  # in halves of the longer side
 _LEAST_CORRELATION = 0.3
-_LOADING = threading.Lock()
 
 
 class Registered(NamedTuple):
@@ -117,30 +98,10 @@ class RegisterVisits(Transform):
         pair = torch.stack([plain(first), plain(later)]).detach().float().cpu()
         if not pair.isfinite().all() or (pair.flatten(1).std(dim=1) < 1e-6).any():
             return None
-        itk = _itk()
-        try:
-            matrix = self._search(itk, pair)
-        except RuntimeError:  # ITK's one exception: the films slid apart, or are too small to take a gradient of
+        matrix = find_pose(pair, self.kind)
+        if matrix is None or not _is_plausible(matrix) or not _matches(shrink(pair, 64), matrix):
             return None
-        return matrix if _is_plausible(matrix) and _matches(_shrink(pair, 64), matrix) else None
-
-    def _search(self, itk: SimpleNamespace, pair: torch.Tensor) -> np.ndarray:
-        """Descend from the most promising starts on tiny films, then refine the best of them on larger ones."""
-        transform = itk.Affine.New() if self.kind == "affine" else itk.Rigid.New()
-        coarsest, *finer = _LEVELS
-        metric = _metric(itk, transform, pair, coarsest.side)
-        starts = sorted(_starts(self.kind), key=lambda start: _cost(metric, start))[:_DESCENTS]
-        ends = []
-        for start in starts:
-            with suppress(RuntimeError):
-                ends.append(_descend(itk, metric, start, coarsest))
-        best = min([*ends, starts[0]], key=lambda end: _cost(metric, end))
-        for level in finer:
-            best = _descend(itk, _metric(itk, transform, pair, level.side), best, level)
-        origin = np.array(transform.TransformPoint((0, 0)))
-        along_x = np.array(transform.TransformPoint((1, 0)))
-        along_y = np.array(transform.TransformPoint((0, 1)))
-        return np.column_stack([along_x - origin, along_y - origin, origin])
+        return matrix
 
 
 def move(picture: torch.Tensor, matrix: np.ndarray, *, mode: str = "bilinear") -> torch.Tensor:
@@ -162,87 +123,6 @@ def move(picture: torch.Tensor, matrix: np.ndarray, *, mode: str = "bilinear") -
     grid = functional.affine_grid(theta[None], [1, *picture.shape], align_corners=False)
     moved = functional.grid_sample(picture[None].float(), grid, mode=mode, align_corners=False)
     return moved[0].to(picture.dtype)
-
-
-@cache
-def _itk() -> SimpleNamespace:
-    with _LOADING:  # ITK loads its modules on first use, which takes seconds
-        import itk
-
-        image = itk.Image[itk.F, 2]
-        return SimpleNamespace(
-            image_from_array=itk.image_from_array,
-            Rigid=itk.Euler2DTransform[itk.D],
-            Affine=itk.AffineTransform[itk.D, 2],
-            Metric=itk.MattesMutualInformationImageToImageMetricv4[image, image],
-            Optimizer=itk.RegularStepGradientDescentOptimizerv4[itk.D],
-        )
-
-
-def _shrink(pair: torch.Tensor, side: int) -> torch.Tensor:
-    size = [max(round(length * side / max(pair.shape[2:])), 1) for length in pair.shape[2:]]
-    return functional.interpolate(pair, size, mode="bilinear", antialias=True)
-
-
-def _starts(kind: Kind) -> Iterator[Parameters]:
-    """ITK's parameters for a lattice of poses. In half-sides each moves the film alike, so none needs a scale."""
-    turns = np.radians([0, -10, 10])
-    shifts = (0.0, -0.1, 0.1, -0.2, 0.2)
-    for turn, x, y in product(turns, shifts, shifts):
-        if kind == "rigid":
-            yield [turn, x, y]
-            continue
-        for scale in (1.0, 0.9, 1.1):
-            cos = scale * np.cos(turn)
-            sin = scale * np.sin(turn)
-            yield [cos, -sin, sin, cos, x, y]
-
-
-def _metric(itk: SimpleNamespace, transform: Any, pair: torch.Tensor, side: int) -> Any:
-    """Mutual information over the middle of the first film. Its rim shows collimators and labels, not the patient."""
-    first, later = _shrink(pair, side)[:, 0].numpy()
-    size = np.array(first.shape[::-1])
-    height, width = pair.shape[2:]
-    half = np.array([width, height]) / max(height, width)
-    spacing = 2 * half / size
-    rim = (_RIM * size).astype(int)
-    fixed = itk.image_from_array(first[rim[1] : size[1] - rim[1], rim[0] : size[0] - rim[0]].copy())
-    moving = itk.image_from_array(later)
-    for image, corner in ((fixed, rim), (moving, 0)):
-        image.SetSpacing(spacing.tolist())
-        image.SetOrigin((spacing * (corner + 0.5) - half).tolist())
-    metric = itk.Metric.New(FixedImage=fixed, MovingImage=moving, MovingTransform=transform)
-    metric.SetNumberOfHistogramBins(_BINS)
-    metric.SetUseFixedImageGradientFilter(False)
-    metric.SetMaximumNumberOfWorkUnits(1)  # the order of a sum over threads would change the result
-    metric.Initialize()
-    return metric
-
-
-def _place(metric: Any, parameters: Parameters) -> None:
-    itk_array = type(metric.GetParameters())
-    values = itk_array(len(parameters))
-    for index, value in enumerate(parameters):
-        values[index] = float(value)
-    metric.SetParameters(values)
-
-
-def _cost(metric: Any, parameters: Parameters) -> float:
-    _place(metric, parameters)
-    try:
-        return metric.GetValue()
-    except RuntimeError:
-        return np.inf
-
-
-def _descend(itk: SimpleNamespace, metric: Any, start: Parameters, level: _Level) -> Parameters:
-    _place(metric, start)
-    optimizer = itk.Optimizer.New(Metric=metric, LearningRate=level.first_step, NumberOfIterations=level.most_steps)
-    optimizer.SetNumberOfWorkUnits(1)
-    optimizer.SetMinimumStepLength(0.05 / level.side)
-    optimizer.SetRelaxationFactor(0.7)
-    optimizer.StartOptimization()
-    return [metric.GetParameters()[index] for index in range(len(start))]
 
 
 def _is_plausible(matrix: np.ndarray) -> bool:
