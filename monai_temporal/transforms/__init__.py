@@ -5,7 +5,8 @@ from monai_temporal.transforms.corruption import RandCorrupt, RandCorruptd
 from monai_temporal.transforms.film_check import CorrectPolarity, CorrectPolarityd, RecogniseFilm, RecogniseFilmd
 from monai_temporal.transforms.finish import FinishFilm, SeriesZones
 from monai_temporal.transforms.histogram import MatchHistogram, MatchHistogramd, average_reference
-from monai_temporal.transforms.joints import CropJoint, CropJointd, LocateJoints, LocateJointsd
+from monai_temporal.transforms.joint_crop import CropJoint, CropJointd
+from monai_temporal.transforms.joints import LocateJoints, LocateJointsd
 from monai_temporal.transforms.knee import (
     KneeHalves,
     KneeHalvesd,

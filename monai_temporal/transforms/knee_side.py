@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from monai_temporal.transforms.joints import Box, CropJoint
+from monai_temporal.transforms.joint_crop import CropJoint
+from monai_temporal.transforms.joints import Box
 from monai_temporal.utils.errors import UnusableImageError
 
 SIDE_NAMES = {"R": "right", "L": "left"}

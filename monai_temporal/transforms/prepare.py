@@ -25,7 +25,8 @@ from monai_temporal.data.readers import (
 )
 from monai_temporal.transforms.field import WHOLE, cut_out, on_whole_film, read_exposed
 from monai_temporal.transforms.film_check import CorrectPolarity, RecogniseFilm
-from monai_temporal.transforms.joints import CropJoint, LocateJoints
+from monai_temporal.transforms.joint_crop import CropJoint
+from monai_temporal.transforms.joints import LocateJoints
 from monai_temporal.transforms.knee import MirrorKnee, NormaliseKnee
 from monai_temporal.transforms.knee_side import SIDE_NAMES, lone_side, side_by_place
 from monai_temporal.transforms.lung_masks import label_lungs, mask_problem

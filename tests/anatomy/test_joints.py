@@ -9,7 +9,8 @@ from monai.data import MetaTensor
 from PIL import Image
 
 from monai_temporal.data.phantom import draw_knee
-from monai_temporal.transforms.joints import CROP_MM, CropJoint, CropJointd, Joint, LocateJoints, LocateJointsd
+from monai_temporal.transforms.joint_crop import CropJoint, CropJointd
+from monai_temporal.transforms.joints import CROP_MM, Joint, LocateJoints, LocateJointsd
 from monai_temporal.utils.errors import InputError
 
 
