@@ -1,8 +1,10 @@
 """Networks over single films and over series of visits."""
 
+from monai_temporal.networks.architecture import build_encoder
 from monai_temporal.networks.attention_tcn import AttentionTCN
 from monai_temporal.networks.embedder import ImageEmbedder
 from monai_temporal.networks.lung_unet import LungUNet
+from monai_temporal.networks.own_encoder import wrap_encoder
 from monai_temporal.networks.pretrained import load_encoder
 from monai_temporal.networks.recalibration import RecalibrationMLP
 from monai_temporal.networks.recurrent import SeriesLSTM
@@ -27,5 +29,7 @@ __all__ = [
     "TemporalTransformer",
     "TextGuidedClassifier",
     "ZoneFeatures",
+    "build_encoder",
     "load_encoder",
+    "wrap_encoder",
 ]

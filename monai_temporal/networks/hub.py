@@ -1,11 +1,16 @@
-"""Which files a pretrained model's name stands for: a local folder, or one commit of a Hugging Face repository."""
+"""Reading a pretrained model by its name: a local folder, or one commit of a Hugging Face repository."""
 
 from __future__ import annotations
 
+import inspect
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import torch
 
 from monai_temporal.utils.errors import InputError
 
@@ -26,14 +31,86 @@ class ModelSource(NamedTuple):
 
 
 def find_model(name: str) -> ModelSource:
-    """Where a model comes from. `name` is a folder, a hub id, or ``id@revision`` with a commit, branch or tag.
+    """Where a model comes from.
 
-    An id alone stands for its commit in `PINNED`, or else for its main branch.
+    Args:
+        name: a folder, a hub id, or ``id@revision`` with a commit, branch or tag. An id alone stands for its commit in
+            `PINNED`, or else for its main branch.
     """
     if Path(name).is_dir():
         return ModelSource(name)
     repository, _, revision = name.partition("@")
-    return ModelSource(repository, _commit(repository, revision or PINNED.get(repository, "main")))
+    if not revision:
+        revision = PINNED.get(repository, "main")
+    return ModelSource(repository, _commit(repository, revision))
+
+
+def load_hub_model(name: str, *, vision: bool = False) -> Any:
+    """A ``transformers`` model whose weights all came from `name`. Left alone, it would fill gaps at random.
+
+    Args:
+        name: as for :func:`find_model`.
+        vision: expect a model that takes pictures. Of a model of pictures and text, load only the vision tower.
+    """
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    location, revision = find_model(name)
+    with _loading(name):
+        config = transformers.AutoConfig.from_pretrained(location, revision=revision, trust_remote_code=False)
+        if vision:
+            config = getattr(config, "vision_config", config)
+            _check_takes_pictures(config)
+        model, report = transformers.AutoModel.from_pretrained(
+            location,
+            config=config,
+            revision=revision,
+            trust_remote_code=False,
+            dtype=torch.float32,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+        )
+    misfits = [key for key in report["missing_keys"] if "pooler" not in key and "mask_token" not in key]
+    misfits += [key for key, *_ in report["mismatched_keys"]]
+    if misfits:
+        raise InputError(
+            f"{name}: the weights don't fit the network: {len(misfits)} tensors are missing or of another shape "
+            f"(such as {min(misfits)})"
+        )
+    return model.eval()
+
+
+def load_tokenizer(name: str) -> Any:
+    """The tokenizer from the same revision as :func:`load_hub_model`'s weights.
+
+    Args:
+        name: as for :func:`find_model`.
+    """
+    from transformers import AutoTokenizer
+
+    location, revision = find_model(name)
+    return AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub client, safetensors and transformers share no narrower base class
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"can't load the pretrained model {name}: {cause}") from None
+
+
+def _check_takes_pictures(config: Any) -> None:
+    """The model's class says so, before any weights are downloaded."""
+    from transformers import MODEL_MAPPING
+
+    if type(config) not in MODEL_MAPPING:
+        raise InputError(f"transformers can't build a {config.model_type} model on its own")
+    forward = getattr(MODEL_MAPPING[type(config)], "forward", None)
+    if forward is None or "pixel_values" not in inspect.signature(forward).parameters:
+        raise InputError(f"expected a model that takes pictures, got one of type {config.model_type}")
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from monai_temporal.networks.pretrained import load_hub_model, load_tokenizer
+from monai_temporal.networks.hub import load_hub_model, load_tokenizer
 from monai_temporal.networks.snapshot import SingleFilmNetwork
 
 

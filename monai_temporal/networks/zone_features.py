@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from monai_temporal.networks.pretrained import build_encoder, load_encoder
+from monai_temporal.networks.architecture import build_encoder
+from monai_temporal.networks.pretrained import load_encoder
 
 
 class ZoneFeatures(nn.Module):

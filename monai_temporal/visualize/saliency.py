@@ -1,55 +1,176 @@
-"""Grad-CAM (Selvaraju et al., 2017) for ResNets and ViTs, with each place weighted by its own gradient.
+"""Grad-CAM (Selvaraju et al., 2017) for any encoder, with each place weighted by its own gradient.
 
 The usual mean gradient lights up the background of a ViT.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import torch
+from torch import nn
 from torch.nn import functional as F
 
+from monai_temporal.networks.resnet import ResNetEncoder
 from monai_temporal.networks.snapshot import SingleFilmNetwork
+from monai_temporal.networks.transformers_encoder import TransformersEncoder
 from monai_temporal.networks.vit import ViTEncoder
 
+Evidence = Callable[[torch.Tensor], torch.Tensor]
+"""From logits (B, classes) to the number (B,) that a map explains."""
 
-def grad_cam(network: SingleFilmNetwork, films: torch.Tensor) -> torch.Tensor:
-    """Maps (B, S, S) in [0, 1] of what speaks for disease in films (B, 1, S, S): for a yes, or for KL 2 or more.
 
-    A map is relative to its own peak, so it shows where the evidence lies and not how strong it is.
+def grad_cam(network: SingleFilmNetwork, films: torch.Tensor, evidence: Evidence | None = None) -> torch.Tensor:
+    """Maps (B, S, S) in [0, 1] of what speaks for disease.
+
+    A map is relative to its own peak, so it shows where the evidence lies and not how strong it is. It is drawn from
+    the encoder's grid of features, or else from its last spatial activation, or else from the image's own gradient.
+
+    Args:
+        network: the classifier, in evaluation mode.
+        films: prepared films (B, 1, S, S) in [0, 1].
+        evidence: from logits (B, classes) to the number (B,) to explain. By default that is the upper half of the
+            classes against the lower: a yes, or KL 2 or more.
+
+    Example:
+        >>> from monai_temporal.networks import SnapshotClassifier
+        >>> from monai_temporal.networks.pretrained import TINY
+        >>> network = SnapshotClassifier({"architecture": TINY["tiny-vit"], "size": (16, 16)}, {"classes": 3}).eval()
+        >>> grad_cam(network, torch.zeros(2, 1, 16, 16), evidence=lambda logits: logits[:, 2]).shape
+        torch.Size([2, 16, 16])
     """
-    heat = _one_view(network, films)
+    if evidence is None:
+        evidence = _upper_classes
+    heat = _signed_heat(network, films, evidence)
     if network.mirror:
-        heat = heat + _one_view(network, films.flip(-1)).flip(-1)
+        heat = heat + _signed_heat(network, films.flip(-1), evidence).flip(-1)
     rows, columns = films.shape[2:]
     margin = network.embedder.margin(rows)
     heat = F.interpolate(heat.relu(), (rows - 2 * margin, columns), mode="bilinear")[:, 0]
     heat = F.pad(heat, (0, 0, margin, margin))
-    return heat / heat.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    peak = heat.amax(dim=(1, 2), keepdim=True)
+    return heat / peak.clamp(min=1e-12)
 
 
-def _one_view(network: SingleFilmNetwork, films: torch.Tensor) -> torch.Tensor:
+def _upper_classes(logits: torch.Tensor) -> torch.Tensor:
+    first_ill = logits.shape[1] // 2
+    return logits[:, first_ill:].mean(dim=1) - logits[:, :first_ill].mean(dim=1)
+
+
+def _signed_heat(network: SingleFilmNetwork, films: torch.Tensor, evidence: Evidence) -> torch.Tensor:
+    """Each place's share of the evidence, (B, 1, h, w), over the field that the encoder sees."""
     encoder: Any = network.embedder.encoder
-    is_vit, seen = isinstance(encoder, ViTEncoder), []
+    if isinstance(encoder, ViTEncoder):
+        # Patches reach the head through the last blocks' attention, and as themselves after the final norm.
+        layers: list[Any] = [block.norm1 for block in encoder.blocks[-4:]]
+        layers.append(encoder.norm)
+        tokens, gradients = _outputs_and_gradients(network, films, evidence, layers)
+        return _token_heat(encoder, tokens, gradients)
+    if isinstance(encoder, ResNetEncoder):
+        # The last stage has cells as large as half a joint, so its input is used.
+        grids, gradients = _outputs_and_gradients(network, films, evidence, [encoder.blocks[-2]])
+        return _heat(grids[0], gradients[0])
+    return _wrapped_heat(network, films, evidence)
 
-    def watch(module: Any, inputs: Any, output: torch.Tensor) -> torch.Tensor:
-        seen.append(output if output.requires_grad else output.detach().requires_grad_())
-        return seen[-1]
 
-    # A ViT's patches reach the head through its last blocks' attention, and as themselves after the final norm.
-    # A ResNet's last stage has cells as large as half a joint, so its input is watched.
-    layers = [*(block.norm1 for block in encoder.blocks[-4:]), encoder.norm] if is_vit else [encoder.blocks[-2]]
+def _outputs_and_gradients(
+    network: SingleFilmNetwork, films: torch.Tensor, evidence: Evidence, layers: Sequence[nn.Module]
+) -> tuple[Sequence[torch.Tensor], Sequence[torch.Tensor]]:
+    """What `layers` give, and the evidence's gradients there. Frozen layers before them keep no graph."""
+    outputs = []
+
+    def record(layer: nn.Module, inputs: Any, output: torch.Tensor) -> torch.Tensor:
+        if not output.requires_grad:
+            output = output.detach().requires_grad_()
+        outputs.append(output)
+        return output
+
     with ExitStack() as hooks, torch.enable_grad():
         for layer in layers:
-            hooks.enter_context(layer.register_forward_hook(watch))
-        logits = network.classify(films)
-        ill = logits.shape[1] // 2
-        gradients = torch.autograd.grad((logits[:, ill:].mean(dim=1) - logits[:, :ill].mean(dim=1)).sum(), seen)
-    features, gradient = (
-        torch.cat([encoder.as_grid(x) if is_vit else x for x in parts], dim=1).detach() for parts in (seen, gradients)
-    )
-    features = features - features.mean(dim=(2, 3), keepdim=True)  # what all places share says nothing about where
-    heat = (features * gradient).sum(dim=1, keepdim=True)
-    return heat + 3 * F.avg_pool2d(heat, 3, stride=1, padding=1) if is_vit else heat  # one patch is too small to see
+            hooks.enter_context(layer.register_forward_hook(record))
+        score = evidence(network.classify(films)).sum()
+        return outputs, torch.autograd.grad(score, outputs)
+
+
+def _wrapped_heat(network: SingleFilmNetwork, films: torch.Tensor, evidence: Evidence) -> torch.Tensor:
+    """The heat in somebody else's network, whose layers are only known by what they give.
+
+    All of them are recorded, so the films go one at a time.
+    """
+    with torch.enable_grad():
+        return torch.cat([_wrapped_heat_of_one(network, film, evidence) for film in films.split(1)])
+
+
+def _wrapped_heat_of_one(network: SingleFilmNetwork, film: torch.Tensor, evidence: Evidence) -> torch.Tensor:
+    encoder: Any = network.embedder.encoder
+    calls: list[tuple[nn.Module, Any, Any]] = []
+    with ExitStack() as hooks:
+        for layer in encoder.modules():
+            hooks.enter_context(layer.register_forward_hook(lambda *call: calls.append(call)))
+        score = evidence(network.classify(film.detach().requires_grad_())).sum()
+    _, (image,), (_, grid) = calls[-1]  # the encoder itself returns last
+    outputs = [(layer, output) for layer, _, output in calls if isinstance(output, torch.Tensor)]
+
+    if isinstance(encoder, TransformersEncoder) and encoder.gives_tokens and encoder.has_grid:
+        tokens, gradients = _with_gradients(score, _last_normed_tokens(outputs, grid))
+        if tokens:
+            return _token_heat(encoder, tokens, gradients)
+
+    candidates = _spatial_activations(outputs)
+    if encoder.has_grid:
+        candidates.append(grid)
+    grids, gradients = _with_gradients(score, candidates)
+    if grids:
+        return _heat(grids[-1], gradients[-1])
+
+    images, gradients = _with_gradients(score, [image])
+    if not images:
+        return torch.zeros_like(image)
+    radius = max(1, min(image.shape[2:]) // 28)  # single pixels' gradients are noisy
+    return F.avg_pool2d(_heat(image, gradients[0]), 2 * radius + 1, stride=1, padding=radius)
+
+
+def _last_normed_tokens(outputs: Sequence[tuple[nn.Module, torch.Tensor]], grid: torch.Tensor) -> list[torch.Tensor]:
+    """The tokens that `grid` is made of, after the final norm and after the two norms of each of four blocks."""
+    _, channels, rows, columns = grid.shape
+    found = []
+    for layer, output in outputs:
+        is_tokens = output.ndim == 3 and output.shape[1] >= rows * columns and output.shape[2] == channels
+        if is_tokens and "Norm" in type(layer).__name__:
+            found.append(output)
+    return [tokens for tokens in found[-9:] if tokens.shape == found[-1].shape]
+
+
+def _spatial_activations(outputs: Sequence[tuple[nn.Module, torch.Tensor]]) -> list[torch.Tensor]:
+    """The outputs (1, C, h, w) that have the rows and columns of a convolution's. Attention weights have not."""
+    sizes = {output.shape[2:] for layer, output in outputs if isinstance(layer, nn.Conv2d) and len(output) == 1}
+    sizes.discard(torch.Size([1, 1]))
+    return [output for _, output in outputs if output.ndim == 4 and len(output) == 1 and output.shape[2:] in sizes]
+
+
+def _with_gradients(
+    score: torch.Tensor, tensors: Sequence[torch.Tensor]
+) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+    """Those of `tensors` that `score` depends on, and its gradients there."""
+    tracked = [tensor for tensor in tensors if tensor.requires_grad]
+    if not tracked or not score.requires_grad:
+        return [], []
+    gradients = torch.autograd.grad(score, tracked, retain_graph=True, allow_unused=True)
+    used = [tensor for tensor, gradient in zip(tracked, gradients, strict=True) if gradient is not None]
+    return used, [gradient for gradient in gradients if gradient is not None]
+
+
+def _token_heat(encoder: Any, tokens: Sequence[torch.Tensor], gradients: Sequence[torch.Tensor]) -> torch.Tensor:
+    features = torch.cat([encoder.as_grid(part) for part in tokens], dim=1)
+    gradient = torch.cat([encoder.as_grid(part) for part in gradients], dim=1)
+    heat = _heat(features, gradient)
+    return heat + 3 * F.avg_pool2d(heat, 3, stride=1, padding=1)  # one patch is too small to see
+
+
+def _heat(features: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+    """From `features` and their `gradient`, both (B, C, h, w), to (B, 1, h, w)."""
+    features = features.detach()
+    centred = features - features.mean(dim=(2, 3), keepdim=True)  # what all places share says nothing about where
+    return (centred * gradient).sum(dim=1, keepdim=True)
