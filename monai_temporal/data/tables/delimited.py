@@ -1,4 +1,8 @@
-"""The cells of a CSV or TSV file."""
+"""The cells of a CSV or TSV file.
+
+``pandas.read_csv`` reads them. It has to be told the width of the longest row, so the standard library's reader first
+measures the table, in a pass that keeps no cell and so refuses a huge one cheaply.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,7 @@ import io
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import chardet
 import pandas as pd
@@ -21,14 +26,19 @@ ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", 
 
 
 def read_delimited(path: Path, names: Collection[str]) -> tuple[pd.DataFrame, str]:
-    """Every cell as text, indexed by row number, and the separator: the one that finds most of `names` in a row."""
+    """Every cell as text, indexed by row number, and the separator.
+
+    Args:
+        path: the file.
+        names: column names to look for. The separator is the one that finds most of them in a row.
+    """
     content = _as_utf8(path)
-    found = {separator: find_header(_first_rows(content, separator), names) for separator in SEPARATORS}
-    separator = max(found, key=lambda separator: found[separator][0])
-    width = _width(path, content, separator, header_row=found[separator][1] + 1)
+    separator, header_row = _find_separator(content, names)
+    width = _checked_width(path, content, separator, header_row=header_row)
+    row_zero = b"-" + separator.encode() * (width - 1) + b"\n"  # sets the width, and makes rows count from 1
     try:
         cells = pd.read_csv(
-            io.BytesIO(b"-" + separator.encode() * (width - 1) + b"\n" + content),  # row 0 sets the width
+            io.BytesIO(row_zero + content),
             sep=separator,
             header=None,
             names=range(width),
@@ -43,71 +53,76 @@ def read_delimited(path: Path, names: Collection[str]) -> tuple[pd.DataFrame, st
 
 
 def _as_utf8(path: Path) -> bytes:
+    """The text with "\\n" for each line end. As bytes, one unusual character doesn't double its size in memory."""
+    problem = f"{path}: not text in one known encoding. Save the table as CSV UTF-8 or as .xlsx."
     raw = path.read_bytes()
     encoding = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(problem)
+    content = io.BytesIO()
     try:
-        if encoding is not None:
-            with io.TextIOWrapper(io.BytesIO(raw), encoding=encoding, newline=None) as text:
-                return b"".join(part.replace("\0", "").encode() for part in iter(lambda: text.read(2**20), ""))
+        with io.TextIOWrapper(io.BytesIO(raw), encoding=encoding) as text:
+            while part := text.read(2**20):
+                content.write(part.replace("\0", "").encode())
     except UnicodeError:
-        pass
-    raise InputError(f"{path}: not text in one known encoding. Save the table as CSV UTF-8 or as .xlsx.")
+        raise InputError(problem) from None
+    return content.getvalue()
 
 
-def _lines(content: bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", errors="replace", newline="")
+def _reader(content: bytes, separator: str) -> Any:
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", errors="replace", newline="")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _first_rows(content: bytes, separator: str) -> list[list[str]]:
+def _find_separator(content: bytes, names: Collection[str]) -> tuple[str, int]:
+    """The separator and the header's row number, from the first few rows."""
     start = content[: csv.field_size_limit()]
-    return list(islice(csv.reader(_lines(start), delimiter=separator, skipinitialspace=True), limits.HEADER_ROWS))
+    scores = {}
+    places = {}
+    for separator in SEPARATORS:
+        rows = list(islice(_reader(start, separator), limits.HEADER_ROWS))
+        scores[separator], places[separator] = find_header(rows, names)
+    best = max(SEPARATORS, key=lambda separator: scores[separator])
+    return best, places[best] + 1
 
 
-def _width(path: Path, content: bytes, separator: str, *, header_row: int) -> int:
-    """The length of the longest row, from a pass that keeps no cell and so refuses a huge table cheaply."""
+def _checked_width(path: Path, content: bytes, separator: str, *, header_row: int) -> int:
+    """The number of cells in the longest row, once the table is known to be within the limits and to lose no row."""
     limits.require_at_most(path, content.count(separator.encode()), limits.MAX_CELLS, "cells")
-    is_plain = b'"' not in content
-    lengths, filled = _count_plain(path, content, separator) if is_plain else _count_quoted(path, content, separator)
-    width = max(lengths, default=1) or 1
-    limits.require_at_most(path, sum(filled[header_row:]), limits.MAX_ROWS, "rows")
-    limits.require_at_most(path, len(lengths), limits.MAX_LINES, "rows, counting empty ones")
+    line_lengths = map(len, islice(io.BytesIO(content), limits.MAX_LINES + 1))
+    limits.require_at_most(path, max(line_lengths, default=0), limits.MAX_ROW_BYTES, "bytes in a row")
+    reader = _reader(content, separator)
+    width = 1
+    rows = 0
+    filled_rows = 0
+    last_line = 0
+    try:
+        for cells in islice(reader, limits.MAX_LINES + 1):
+            rows += 1
+            if len(cells) > width:
+                width = len(cells)
+            if rows > header_row and any(cells):
+                filled_rows += 1
+            spans_lines = reader.line_num > last_line + 1
+            if spans_lines and _takes_in_a_row(cells, separator, width):
+                raise _open_quote(path, rows)
+            last_line = reader.line_num
+    except csv.Error:
+        raise _open_quote(path, rows + 1) from None
+    limits.require_at_most(path, filled_rows, limits.MAX_ROWS, "rows")
+    limits.require_at_most(path, rows, limits.MAX_LINES, "rows, counting empty ones")
     limits.require_at_most(path, width, limits.MAX_COLUMNS, "columns")
-    limits.require_at_most(path, len(lengths) * width, limits.MAX_CELLS, "cells")
+    limits.require_at_most(path, rows * width, limits.MAX_CELLS, "cells")
     return width
 
 
-def _count_plain(path: Path, content: bytes, separator: str) -> tuple[list[int], list[bool]]:
-    """The number of cells in each row, and whether any is filled. With no quotes, a line is a row."""
-    lines = list(islice(io.BytesIO(content), limits.MAX_LINES + 1))
-    limits.require_at_most(path, max(map(len, lines), default=0), limits.MAX_ROW_BYTES, "bytes in a row")
-    mark, blank = separator.encode(), f"{separator} \n".encode()
-    return [line.count(mark) + 1 for line in lines], [bool(line.lstrip(blank)) for line in lines]
-
-
-def _count_quoted(path: Path, content: bytes, separator: str) -> tuple[list[int], list[bool]]:
-    reader = csv.reader(_lines(content), delimiter=separator, skipinitialspace=True)
-    lengths: list[int] = []
-    filled = []
-    line = 0
-    try:
-        for cells in islice(reader, limits.MAX_LINES + 1):
-            line += 1
-            if reader.line_num > line:
-                line, width = reader.line_num, max([len(cells), *lengths[: limits.HEADER_ROWS]])
-                if any(_holds_a_row(cell, separator, width) for cell in cells):
-                    raise _open_quote(path, len(lengths) + 1)
-            lengths.append(len(cells))
-            filled.append(any(cells))
-    except csv.Error:
-        raise _open_quote(path, len(lengths) + 1) from None
-    return lengths, filled
-
-
-def _holds_a_row(cell: str, separator: str, width: int) -> bool:
+def _takes_in_a_row(cells: list[str], separator: str, width: int) -> bool:
     """Whether a later line of a cell looks like a row of the table. In prose a space follows a comma."""
-    return any(
-        line.count(separator) - line.count(f"{separator} ") >= max(width - 1, 1) for line in cell.split("\n")[1:]
-    )
+    for cell in cells:
+        for line in cell.split("\n")[1:]:
+            if line.count(separator) - line.count(f"{separator} ") >= max(width - 1, 1):
+                return True
+    return False
 
 
 def _open_quote(path: Path, row: int) -> InputError:
