@@ -19,6 +19,17 @@ def batch_loader(
 
     Samples are decoded already and are augmented a batch at a time, so worker processes would only add copies.
     A training loader shuffles, drops a short last batch, and shares each batch out among the ranks of ``torchrun``.
+
+    Args:
+        count: the number of samples.
+        fetch: makes a batch from the indices (B,) of its samples.
+        batch_size: the most samples in a batch, over all ranks.
+        training: whether it is a training loader.
+        pin: whether to put batches in pinned memory, for a quicker copy to a GPU.
+
+    Example:
+        >>> [batch["index"].tolist() for batch in batch_loader(3, lambda index: {"index": index}, batch_size=2)]
+        [[0, 1], [2]]
     """
     indices: Any = range(count)
     batch_size = min(batch_size, max(count, 1))

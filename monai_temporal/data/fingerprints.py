@@ -32,9 +32,17 @@ _MIRROR = np.repeat(np.array([0, 255], np.uint8), BYTES // 2)
 
 
 def fingerprint(pixels: np.ndarray) -> str:
-    """A film, uint8 (H, W) with sides of 32 or more, as 128 hexadecimal digits. A blank one gives no digits.
+    """A film as 128 hexadecimal digits. A blank one gives no digits.
 
     A mirror image has the same first half, and the opposite bits in the second.
+
+    Args:
+        pixels: uint8 (H, W), with sides of 32 or more.
+
+    Example:
+        >>> films = np.random.default_rng(0).integers(0, 256, (2, 64, 64), dtype=np.uint8)
+        >>> len(fingerprint(films[0]))
+        128
     """
     small = Image.fromarray(pixels.astype(np.float32)).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
     # The mixed derivative is blind to gradients and to straight borders, which unrelated films share.
@@ -43,7 +51,8 @@ def fingerprint(pixels: np.ndarray) -> str:
         return ""
     # A window multiplies the local contrast, so dividing by that undoes it.
     detail /= np.sqrt(gaussian_filter(detail**2, sigma=1) + _FAINTEST_DETAIL**2)
-    return np.packbits(_projections() @ detail.ravel() > 0).tobytes().hex()
+    signs = _projections() @ detail.ravel() > 0
+    return np.packbits(signs).tobytes().hex()
 
 
 def copies(first: Iterable[str], second: Iterable[str]) -> np.ndarray:
@@ -51,6 +60,16 @@ def copies(first: Iterable[str], second: Iterable[str]) -> np.ndarray:
 
     Only fingerprints that agree in a whole band of bits are compared (Indyk and Motwani, STOC 1998). That misses one in
     twenty pairs at the limit, and hardly any well within it. Whether a pair is found doesn't depend on other films.
+
+    Args:
+        first: fingerprints. Blank ones match nothing.
+        second: more fingerprints, or the same ones.
+
+    Example:
+        >>> films = np.random.default_rng(0).integers(0, 256, (2, 64, 64), dtype=np.uint8)
+        >>> mirrored = films[1, :, ::-1]
+        >>> copies(map(fingerprint, films), [fingerprint(mirrored)]).tolist()
+        [[1, 0]]
     """
     first_positions, wanted = _decode(first)
     second_positions, known = _decode(second)
@@ -68,19 +87,40 @@ def copies(first: Iterable[str], second: Iterable[str]) -> np.ndarray:
 
 
 def has_copy(films: Iterable[str], known: Iterable[str]) -> np.ndarray:
-    """For each of the fingerprints `films`, whether a copy of that film is among `known`."""
+    """For each film, whether a copy of it is known: boolean (N,).
+
+    Args:
+        films: N fingerprints.
+        known: the fingerprints to look among.
+
+    Example:
+        >>> films = np.random.default_rng(0).integers(0, 256, (2, 64, 64), dtype=np.uint8)
+        >>> darker = films[0] // 2
+        >>> has_copy(map(fingerprint, films), [fingerprint(darker)]).tolist()
+        [True, False]
+    """
     distinct, inverse = np.unique(np.array(list(films), str), return_inverse=True)
     return np.isin(inverse, copies(distinct, set(known))[:, 0])
 
 
 def save_fingerprints(fingerprints: Iterable[str], path: StrPath) -> None:
-    """Write a set as a NumPy file, uint8 (N, 64). It is sorted, so it doesn't tell which films belong together."""
+    """Write a set as a NumPy file, uint8 (N, 64). It is sorted, so it doesn't tell which films belong together.
+
+    Args:
+        fingerprints: the set. Blank and repeated ones are left out.
+        path: the file, which is replaced if it exists.
+    """
+    _, codes = _decode(sorted(set(fingerprints)))
     with atomic_path(path) as partial, partial.open("wb") as file:
-        np.save(file, _decode(sorted(set(fingerprints)))[1])
+        np.save(file, codes)
 
 
 def load_fingerprints(path: StrPath) -> list[str]:
-    """The set that :func:`save_fingerprints` wrote."""
+    """The set that :func:`save_fingerprints` wrote.
+
+    Args:
+        path: the file.
+    """
     problem = f"{path}: missing, damaged, or not a file of fingerprints. Copy it again from where it came."
     try:
         with Path(path).open("rb") as file:
@@ -101,8 +141,10 @@ def _fixed_bytes(name: str, *shape: int) -> np.ndarray:
 @cache
 def _projections() -> np.ndarray:
     """(512, 31 * 31). Mirroring a film flips its mixed derivative and negates it."""
-    kept, negated = _fixed_bytes("projections", 2, 4 * BYTES, _SIDE - 1, _SIDE - 1) - 127.5
-    return np.concatenate([kept - kept[..., ::-1], negated + negated[..., ::-1]]).reshape(8 * BYTES, -1)
+    draws = _fixed_bytes("projections", 2, 4 * BYTES, _SIDE - 1, _SIDE - 1) - 127.5
+    kept_by_mirroring = draws[0] - draws[0, ..., ::-1]
+    negated_by_mirroring = draws[1] + draws[1, ..., ::-1]
+    return np.concatenate([kept_by_mirroring, negated_by_mirroring]).reshape(8 * BYTES, -1)
 
 
 @cache
@@ -116,7 +158,8 @@ def _decode(fingerprints: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
     """The positions (N,) and the bytes (N, 64) of the fingerprints that aren't blank."""
     texts = list(fingerprints)
     positions = np.flatnonzero([bool(text) for text in texts])
-    return positions, np.frombuffer(bytes.fromhex("".join(texts)), np.uint8).reshape(len(positions), BYTES)
+    codes = np.frombuffer(bytes.fromhex("".join(texts)), np.uint8)
+    return positions, codes.reshape(len(positions), BYTES)
 
 
 def _keys(bits: np.ndarray) -> np.ndarray:
@@ -141,4 +184,5 @@ def _count_bits(codes: np.ndarray) -> np.ndarray:
 
 def _distinct(pairs: np.ndarray) -> np.ndarray:
     """Sorted pairs (K, 2), each once. ``np.unique`` along an axis is many times slower."""
-    return np.column_stack(np.divmod(np.unique(pairs[:, 0] * 2**32 + pairs[:, 1]), 2**32))
+    packed = np.unique(pairs[:, 0] * 2**32 + pairs[:, 1])
+    return np.column_stack(np.divmod(packed, 2**32))

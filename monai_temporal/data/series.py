@@ -11,23 +11,55 @@ def find_series(rows: pd.DataFrame, *, by: list[str], fewest: int = 2) -> list[n
 
     Rows that agree in the columns `by` are one series. Equal times are one visit, shown by its first eligible image in
     order of path. An undated image joins no series.
+
+    Args:
+        rows: a manifest's rows, with `name`, `time`, `event_time`, `exclude` and the columns `by`.
+        by: such as ``["patient_id"]`` for chests, or ``["patient_id", "side"]`` for knees.
+        fewest: the fewest visits that make a series.
+
+    Example:
+        >>> from monai_temporal.data import read_manifest
+        >>> table = pd.DataFrame({"image": ["a.png", "b.png", "c.png"], "patient_id": [1, 2, 1], "day": [5, 0, 2]})
+        >>> rows = read_manifest(table, check_files=False).rows
+        >>> [series.tolist() for series in find_series(rows, by=["patient_id"])]
+        [[2, 0]]
     """
-    dated = rows[rows["time"].notna()].assign(barred=lambda dated: why_ineligible(dated) != "")
+    dated = rows[rows["time"].notna()]
+    dated = dated.assign(barred=why_ineligible(dated) != "")
     visits = dated.sort_values([*by, "time", "barred", "name"]).drop_duplicates([*by, "time"])
     starts = np.flatnonzero(~visits.duplicated(by).to_numpy())
-    return [series for series in np.split(visits.index.to_numpy(), starts[1:]) if len(series) >= fewest]
+    all_series = np.split(visits.index.to_numpy(), starts[1:])
+    return [series for series in all_series if len(series) >= fewest]
 
 
 def why_ineligible(rows: pd.DataFrame) -> pd.Series:
-    """For each row, why it may teach but never be a classifier's input; empty where it may."""
+    """For each row, why it may teach but never be a classifier's input; empty where it may.
+
+    Args:
+        rows: a manifest's rows, with `time`, `event_time` and `exclude`.
+
+    Example:
+        >>> why_ineligible(pd.DataFrame({"time": [0, 4], "event_time": 3, "exclude": False})).tolist()
+        ['', 'taken on or after the day of the event']
+    """
     reasons = {
         "marked in the exclude column": rows["exclude"],
         "taken on or after the day of the event": rows["time"] >= rows["event_time"],
         "undated, so it may follow the event": rows["time"].isna() & rows["event_time"].notna(),
     }
-    return pd.Series(np.select(list(reasons.values()), list(reasons), ""), index=rows.index, dtype=str)
+    first_reason = np.select(list(reasons.values()), list(reasons), default="")
+    return pd.Series(first_reason, index=rows.index, dtype=str)
 
 
 def earliest(rows: pd.DataFrame, by: str) -> pd.Index:
-    """The index label of each group's earliest row: dated before undated, and ties by path."""
+    """The index label of each group's earliest row: dated before undated, and ties by path.
+
+    Args:
+        rows: a manifest's rows, with `name`, `time` and the column `by`.
+        by: the column that groups them, such as `patient_id`.
+
+    Example:
+        >>> earliest(pd.DataFrame({"name": ["a", "b"], "time": [4, 1], "patient_id": "1"}), "patient_id").tolist()
+        [1]
+    """
     return rows.sort_values(["time", "name"], na_position="last").drop_duplicates(by).index

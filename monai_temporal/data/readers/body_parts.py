@@ -17,19 +17,28 @@ _TERMS = " ".join([*_FITTING.values(), _OTHERS]).split()
 
 
 def body_part_term(text: str) -> str:
-    """The known term in `text`, or empty. Of several, as in "ABDOMEN/CHEST", one that fits an anatomy is taken."""
+    """The known term in `text`, or empty. Of several, as in "ABDOMEN/CHEST", one that fits an anatomy is taken.
+
+    Args:
+        text: the value of Body Part Examined.
+    """
     words = re.findall(r"[A-Z]+", text.upper())
     spellings = {"".join(words), *words, *(word.removesuffix("S") for word in words)}
     return next((term for term in _TERMS if term in spellings), "")
 
 
 def body_part_doubt(body_part: str, anatomy: str) -> str:
-    """A note if `body_part` names another part than `anatomy`, which is "chest" or "knee". Otherwise empty.
+    """A note if `body_part` names another part than `anatomy`, and otherwise empty.
 
     The tag is often wrong, so it is no reason to refuse a film.
 
-    >>> [body_part_doubt(part, "knee") for part in ("ELBOW", "LEG", "")]
-    ['its header says that the body part is the elbow', '', '']
+    Args:
+        body_part: the value of Body Part Examined.
+        anatomy: "chest" or "knee".
+
+    Example:
+        >>> [body_part_doubt(part, "knee") for part in ("ELBOW", "LEG", "")]
+        ['its header says that the body part is the elbow', '', '']
     """
     term = body_part_term(body_part)
     if not term or term in _FITTING[anatomy].split():

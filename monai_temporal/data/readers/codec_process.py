@@ -27,7 +27,8 @@ class _Worker:
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
         assert self.process.stdin and self.process.stdout
-        self.requests, self.replies = self.process.stdin, self.process.stdout
+        self.requests = self.process.stdin
+        self.replies = self.process.stdout
         if self.replies.readline() != b"ready\n":
             self.close()
             raise Refusal(f"its compression needs the {codec} package, which fails to load")
@@ -55,17 +56,32 @@ _idle: defaultdict[tuple[int, str], list[_Worker]] = defaultdict(list)
 
 
 def decode_with_gdcm(stream: bytes, syntax: str, shape: Shape, samples: int, bits: int) -> bytes:
-    """The frame's samples, interleaved, in cells of 8 or 16 bits. Empty if it can't be decoded."""
+    """The frame's samples, interleaved, in cells of 8 or 16 bits. Empty if it can't be decoded.
+
+    Args:
+        stream: the codestream of one frame.
+        syntax: its transfer syntax's UID.
+        shape: the rows and columns that the header declares.
+        samples: 1 for grey, 3 for colour.
+        bits: the depth of a sample.
+    """
     return _decode("python-gdcm", [syntax, *shape, samples, bits], stream)
 
 
 def decode_wavelet_level(stream: bytes, shape: Shape, level: int) -> bytes:
-    """Likewise, for JPEG 2000 at 1 / 2**level of its size, whose `shape` is given."""
+    """The samples of a JPEG 2000 frame at a lower resolution. Empty if it can't be decoded.
+
+    Args:
+        stream: the codestream of one frame.
+        shape: the rows and columns at that resolution.
+        level: the sides are 2**level times shorter than in full.
+    """
     return _decode("pillow", [*shape, level], stream)
 
 
 def _decode(codec: str, request: list[object], stream: bytes) -> bytes:
-    worker, data = _take_worker(codec), b""
+    worker = _take_worker(codec)
+    data = b""
     try:
         data = worker.decode(request, stream)
     finally:
@@ -77,11 +93,14 @@ def _decode(codec: str, request: list[object], stream: bytes) -> bytes:
 
 
 def _take_worker(codec: str) -> _Worker:
-    with suppress(IndexError):
-        while (worker := _idle[os.getpid(), codec].pop()).process.poll() is not None:
-            worker.close()
-        return worker
-    return _Worker(codec)
+    while True:
+        try:
+            worker = _idle[os.getpid(), codec].pop()  # Another thread could take the last one after a test for it.
+        except IndexError:
+            return _Worker(codec)
+        if worker.process.poll() is None:
+            return worker
+        worker.close()
 
 
 @atexit.register

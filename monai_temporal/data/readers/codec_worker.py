@@ -17,7 +17,7 @@ TIMEOUT_SECONDS = 60
 _COMPLAINT = re.compile(rb"Corrupt JPEG data: (?!\d extraneous)|Premature end")
 
 
-def with_gdcm(stream: bytes, syntax: str, rows: int, columns: int, samples: int, bits: int) -> bytes:
+def _with_gdcm(stream: bytes, syntax: str, rows: int, columns: int, samples: int, bits: int) -> bytes:
     import gdcm
 
     fragment = gdcm.Fragment()
@@ -38,7 +38,7 @@ def with_gdcm(stream: bytes, syntax: str, rows: int, columns: int, samples: int,
     return (image.GetBuffer() or "").encode("utf-8", "surrogateescape")  # SWIG hands a char* over as text.
 
 
-def with_pillow(stream: bytes, rows: int, columns: int, level: int) -> bytes:
+def _with_pillow(stream: bytes, rows: int, columns: int, level: int) -> bytes:
     from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
     image = Jpeg2KImageFile(io.BytesIO(stream))
@@ -49,13 +49,18 @@ def with_pillow(stream: bytes, rows: int, columns: int, level: int) -> bytes:
 
 
 _CODECS: dict[str, tuple[str, Callable[..., bytes]]] = {
-    "python-gdcm": ("gdcm", with_gdcm),
-    "pillow": ("PIL.Jpeg2KImagePlugin", with_pillow),
+    "python-gdcm": ("gdcm", _with_gdcm),
+    "pillow": ("PIL.Jpeg2KImagePlugin", _with_pillow),
 }
 
 
 def serve(module: str, decode: Callable[..., bytes]) -> None:
-    """Answer each request, a line of JSON and a codestream, with a line that gives a length and that many bytes."""
+    """Answer each request, a line of JSON and a codestream, with a line that gives a length and that many bytes.
+
+    Args:
+        module: the codec's module, which is imported before the first request.
+        decode: takes a codestream and the request's other values, and gives the samples.
+    """
     with os.fdopen(os.dup(1), "wb") as replies, tempfile.TemporaryFile(buffering=0) as printed:
         os.dup2(printed.fileno(), 1)
         os.dup2(printed.fileno(), 2)
@@ -70,7 +75,8 @@ def serve(module: str, decode: Callable[..., bytes]) -> None:
             printed.seek(0)
             if _COMPLAINT.search(printed.read()):
                 data = b""
-            printed.truncate(printed.seek(0))
+            printed.seek(0)
+            printed.truncate()
             replies.write(b"%d\n" % len(data))
             replies.write(data)
             replies.flush()

@@ -42,7 +42,13 @@ _REDUCTION_TOLERANCE = 0.004
 
 
 def read_dicom(file: BinaryIO, options: ReadOptions, min_size: int | None) -> Picture:
-    """The picture as brightness in [0, 1]."""
+    """The picture as brightness in [0, 1].
+
+    Args:
+        file: the open file, at its start.
+        options: the choices that settle what the header leaves open.
+        min_size: allows a smaller picture whose shorter side has at least this many pixels. None for the full size.
+    """
     tags = DicomFile(file)
     if kind := _OTHER_MODALITIES.get(tags.text("Modality")):
         raise Refusal(f"it is {kind}, not a radiograph")
@@ -60,7 +66,12 @@ def read_dicom(file: BinaryIO, options: ReadOptions, min_size: int | None) -> Pi
 
 
 def decode_dicom(file: BinaryIO, options: ReadOptions) -> Picture:
-    """The stored values, as a mask needs them."""
+    """The stored values, as a mask needs them.
+
+    Args:
+        file: the open file, at its start.
+        options: the choices that settle what the header leaves open.
+    """
     tags = DicomFile(file)
     return replace(_pixel_data(tags).decode(), turn=_turn(tags, options))
 

@@ -24,16 +24,30 @@ _SATURATED = 0.99  # A VOI that makes this share of the film all black, or all w
 
 @dataclass(frozen=True)
 class Lut:
-    """A lookup table. Inputs outside it take its first or last entry (C.11.1.1, C.11.2.1.1)."""
+    """A lookup table. Inputs outside it take its first or last entry (C.11.1.1, C.11.2.1.1).
+
+    Args:
+        first: the input that the first entry is for.
+        entries: the outputs, float64 (N,).
+    """
 
     first: int
     entries: np.ndarray
 
     @classmethod
     def read(cls, tags: Attributes, prefix: str, *, signed: bool) -> Lut:
-        """Some devices leave out the last few entries, which then repeat the one before."""
-        descriptor, data = tags.words(f"{prefix}Descriptor"), tags.raw(f"{prefix}Data")
-        count = (int(descriptor[0]) or 1 << 16) if len(descriptor) == 3 else 0
+        """Read a table. Some devices leave out the last few entries, which then repeat the one before.
+
+        Args:
+            tags: the data set or item that holds it.
+            prefix: its keywords without "Descriptor" and "Data".
+            signed: whether its first input is signed.
+        """
+        descriptor = tags.words(f"{prefix}Descriptor")
+        data = tags.raw(f"{prefix}Data")
+        count = 0
+        if len(descriptor) == 3:
+            count = int(descriptor[0]) or 2**16  # The standard writes 65,536 as 0.
         fewest = count - count // 100
         if count and len(data) >= 2 * fewest:
             entries = tags.words(f"{prefix}Data")[:count]
@@ -42,21 +56,33 @@ class Lut:
         else:
             raise Refusal("one of its lookup tables is incomplete")
         entries = np.pad(entries, (0, count - len(entries)), mode="edge")
-        return cls(_as_signed(int(descriptor[1])) if signed else int(descriptor[1]), entries.astype(np.float64))
+        first = int(descriptor[1])
+        if signed:
+            first = _as_signed(first)
+        return cls(first, entries.astype(np.float64))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        return self.entries[(np.rint(values) - self.first).clip(0, len(self.entries) - 1).astype(np.intp)]
+        positions = (np.rint(values) - self.first).clip(0, len(self.entries) - 1)
+        return self.entries[positions.astype(np.intp)]
 
     def to_unit_range(self) -> Lut:
         """The depth comes from the entries: devices declare 16 bits and use 12, and the other way round."""
-        return Lut(self.first, self.entries / ((1 << max(1, int(self.entries.max()).bit_length())) - 1))
+        bits = max(1, int(self.entries.max()).bit_length())
+        return Lut(self.first, self.entries / (2**bits - 1))
 
 
 class Display:
-    """The brightness that a viewer gives each stored value of one picture."""
+    """The brightness that a viewer gives each stored value of one picture.
+
+    Args:
+        pixels: the picture's layout and attributes.
+        values: its stored values, (h, w).
+        options: the choices that settle what the header leaves open.
+    """
 
     def __init__(self, pixels: PixelData, values: np.ndarray, options: ReadOptions) -> None:
-        tags, grey = pixels.file, pixels.photometric in GREY
+        tags = pixels.file
+        grey = pixels.photometric in GREY
         # INVERSE restates MONOCHROME1. Where the two disagree, the one that asks for an inversion was set on purpose.
         negative = pixels.photometric == GREY[0] or (grey and tags.text("PresentationLUTShape") == "INVERSE")
         self._invert = options.inverts(header_says=negative)
@@ -72,7 +98,10 @@ class Display:
             self._voi = voi
             self.range_leaves_out_pixels = False
         else:  # With no VOI, bytes are shown as they are, as in a PNG, and deeper values fill the range.
-            low, high = (0, 255) if pixels.bits == 8 and film.dtype == np.uint8 else own_range(values, inside)
+            low = 0.0
+            high = 255.0
+            if pixels.bits != 8 or film.dtype != np.uint8:
+                low, high = own_range(values, inside)
             self._voi = self._stretch(low, high)
             self.range_leaves_out_pixels = film.size < values.size or low > film.min() or high < film.max()
 
@@ -80,7 +109,7 @@ class Display:
         """Stored values to float32 in [0, 1]."""
         show: Curve = self._show
         if values.itemsize <= 2:  # Work out each possible value once.
-            every_value = np.arange(1 << 8 * values.itemsize, dtype=f"u{values.itemsize}")
+            every_value = np.arange(256**values.itemsize, dtype=f"u{values.itemsize}")
             show = partial(self._show(every_value.view(values.dtype)).take, mode="clip")
             values = values.view(every_value.dtype)
         shown = np.empty(values.shape, np.float32)
@@ -90,7 +119,9 @@ class Display:
 
     def _show(self, values: np.ndarray) -> np.ndarray:
         shown = self._voi(self._modality(values.astype(np.float64)))
-        return np.where(self._is_padding(values), 0, 1 - shown if self._invert else shown).astype(np.float32)
+        if self._invert:
+            shown = 1 - shown
+        return np.where(self._is_padding(values), 0, shown).astype(np.float32)
 
     def _is_padding(self, values: np.ndarray) -> np.ndarray:
         if not self._padding:
@@ -105,7 +136,7 @@ class Display:
 
 
 def _as_signed(word: int) -> int:
-    return word - (word >> 15 << 16)
+    return word - 2**16 if word >= 2**15 else word
 
 
 def _saturates(shown: np.ndarray) -> bool:
@@ -128,8 +159,9 @@ def _rescale(tags: Attributes) -> tuple[float, float]:
 def _modality(pixels: PixelData) -> Curve:
     tags = pixels.file
     if pixels.photometric == PALETTE:
-        tables = (f"{colour}PaletteColorLookupTable" for colour in ("Red", "Green", "Blue"))
-        red, green, blue = (Lut.read(tags, table, signed=tags.signed) for table in tables)
+        red = Lut.read(tags, "RedPaletteColorLookupTable", signed=tags.signed)
+        green = Lut.read(tags, "GreenPaletteColorLookupTable", signed=tags.signed)
+        blue = Lut.read(tags, "BluePaletteColorLookupTable", signed=tags.signed)
         return Lut(red.first, 0.299 * red.entries + 0.587 * green.entries + 0.114 * blue.entries).to_unit_range()
     if pixels.photometric not in GREY:
         return lambda values: values
@@ -152,10 +184,12 @@ def _voi(pixels: PixelData) -> Curve | None:
     if item := tags.first_item("VOILUTSequence"):
         with suppress(Refusal):
             return Lut.read(item, "LUT", signed=_modality_can_be_negative(pixels)).to_unit_range()
-    centres, width = tags.numbers("WindowCenter"), tags.number("WindowWidth", 0)
+    centres = tags.numbers("WindowCenter")
+    width = tags.number("WindowWidth", 0)
     if not centres or width <= 0:
         return None
-    centre, function = centres[0], tags.text("VOILUTFunction")
+    centre = centres[0]
+    function = tags.text("VOILUTFunction")
     if function == "SIGMOID":
         return lambda values: 0.5 + 0.5 * np.tanh(2 * (values - centre) / width)
     if function == "LINEAR_EXACT" or width <= 1:  # A LINEAR window this narrow is meant for fractional values.
@@ -168,5 +202,6 @@ def _modality_can_be_negative(pixels: PixelData) -> bool:
     if pixels.file.first_item("ModalityLUTSequence"):
         return False
     slope, intercept = _rescale(pixels.file)
-    low = -(1 << pixels.bits - 1) if pixels.file.signed else 0
-    return min(low * slope, (low + (1 << pixels.bits) - 1) * slope) + intercept < 0
+    low = -(1 << (pixels.bits - 1)) if pixels.file.signed else 0
+    high = low + (1 << pixels.bits) - 1
+    return min(low * slope, high * slope) + intercept < 0

@@ -23,6 +23,7 @@ from monai_temporal.utils.files import StrPath
 _STAGES = ("Study", "Series", "Acquisition", "Content")  # Each has a date and a time.
 _YEARS = {"": 1.0, "Y": 1.0, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 _MAX_AGE = 130
+_SAGITTAL = ({"A", "H"}, {"A", "F"}, {"P", "H"}, {"P", "F"})  # as Patient Orientation gives that plane
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,17 @@ class Header:
     """What a header says of a film. Unknown text is empty.
 
     Args:
+        patient_id: Patient ID, with its issuer where that tells two patients apart.
         date: of the study, in ISO 8601. It has a time of day where that tells a patient's studies apart.
         side: ``L`` or ``R``.
         view: ``PA``, ``AP``, ``LL``, ``RL``, ``LLD``, ``RLD``, ``LATERAL``, ``OBLIQUE``, ``SKYLINE`` or ``AXIAL``.
         sex: ``F``, ``M`` or ``O``.
         age: in years.
         raw: whether it is the detector's image FOR PROCESSING.
+
+    Example:
+        >>> Header(patient_id="007", view="PA").side
+        ''
     """
 
     patient_id: str = ""
@@ -62,6 +68,13 @@ def read_header(path: StrPath) -> Header:
     """Read a header without decoding pixels.
 
     It is empty for a file that isn't DICOM or can't be parsed; `read_radiograph` says what is wrong with such a file.
+
+    Args:
+        path: a film of any format.
+
+    Example:
+        >>> read_header("no_such_film.dcm") == Header()
+        True
     """
     return read_headers([path])[0]
 
@@ -71,6 +84,13 @@ def read_headers(paths: Iterable[StrPath]) -> list[Header]:
 
     An id that several issuers gave out is several patients, such as ``1001 (NORTH)`` and ``1001 (SOUTH)``. A patient's
     studies of one day get their times. A date such as 1901-01-01 is no date unless others lie near it.
+
+    Args:
+        paths: the films, of any format. One header comes back for each, in this order.
+
+    Example:
+        >>> [header.patient_id for header in read_headers(["no_such_film.dcm"])]
+        ['']
     """
     films = [_stated(path) for path in paths]
     ids = distinct_ids([film.header.patient_id for film in films], [film.issuer for film in films])
@@ -87,13 +107,22 @@ def read_headers(paths: Iterable[StrPath]) -> list[Header]:
 
 
 def is_raw(tags: Attributes) -> bool:
-    """Whether the image is FOR PROCESSING (PS3.3 C.8.11.1.1.1), by its stated intent or else by its class."""
+    """Whether the image is FOR PROCESSING (PS3.3 C.8.11.1.1.1), by its stated intent or else by its class.
+
+    Args:
+        tags: the file's attributes.
+    """
     if intent := tags.text("PresentationIntentType"):
         return intent.replace("_", " ") == "FOR PROCESSING"
     return tags.text("SOPClassUID") == uid.DigitalXRayImageStorageForProcessing
 
 
 def side_of(tags: Attributes) -> str:
+    """``L``, ``R`` or empty.
+
+    Args:
+        tags: the file's attributes.
+    """
     side = tags.text("ImageLaterality") or tags.text("Laterality")
     return side[0] if side in ("L", "R", "LEFT", "RIGHT") else ""
 
@@ -102,15 +131,19 @@ def view_of(tags: Attributes) -> str:
     """View Position, or else the coded view, or else a refused view that the orientation or the series' name reveals.
 
     View Position has no term for an oblique AP or a skyline, so there the coded view comes first.
+
+    Args:
+        tags: the file's attributes.
     """
     item = tags.first_item("ViewCodeSequence")
     coded = view_code(item.text("CodeMeaning")) if item else ""
     if coded in ("OBLIQUE", "SKYLINE"):
         return coded
-    if view := view_code(tags.text("ViewPosition")) or coded:
+    view = view_code(tags.text("ViewPosition")) or coded
+    if view:
         return view
-    sagittal = {text[:1] for text in tags.texts("PatientOrientation")} in ({a, b} for a in "AP" for b in "HF")
-    if sagittal:
+    directions = {text[:1] for text in tags.texts("PatientOrientation")}
+    if directions in _SAGITTAL:
         return "LATERAL"
     description = tags.text("SeriesDescription")
     return view_code(description) if len(description) > 2 and refused_view(description) else ""
@@ -137,11 +170,13 @@ def _read_header(file: BinaryIO) -> _Stated:
     if format_of(file) is not Format.DICOM:
         return _Stated(Header())
     tags = DicomFile(file)
-    dates = [date for stage in _STAGES if (date := _date(tags, f"{stage}Date"))]
-    date = min(dates, key=lambda date: date in PLACEHOLDER_DATES, default=None)
+    dates = [_date(tags, f"{stage}Date") for stage in _STAGES]
+    date = min(filter(None, dates), key=lambda date: date in PLACEHOLDER_DATES, default=None)
     study = tags.text("StudyInstanceUID")
     # With no UID to join them, the times of single exposures would split a study.
-    times = (_time(tags, f"{stage}Time") for stage in (_STAGES if study else _STAGES[:1]))
+    timed_stages = _STAGES if study else ("Study",)
+    times = [_time(tags, f"{stage}Time") for stage in timed_stages]
+    time = next((time for time in times if time), "")
     sex = tags.text("PatientSex")
     header = Header(
         patient_id=_name(tags, "PatientID"),
@@ -151,7 +186,7 @@ def _read_header(file: BinaryIO) -> _Stated:
         age=_age(tags, date),
         raw=is_raw(tags),
     )
-    return _Stated(header, _name(tags, "IssuerOfPatientID"), date, next(filter(None, times), ""), study)
+    return _Stated(header, _name(tags, "IssuerOfPatientID"), date, time, study)
 
 
 def _name(tags: Attributes, keyword: str) -> str:
@@ -184,5 +219,7 @@ def _age(tags: Attributes, date: datetime.date | None) -> float | None:
     born = _date(tags, "PatientBirthDate")
     if not (born and date) or PLACEHOLDER_DATES & {born, date}:
         return None
-    years = date.year - born.year - ((date.month, date.day) < (born.month, born.day))
+    years = date.year - born.year
+    if (date.month, date.day) < (born.month, born.day):
+        years -= 1
     return float(years) if 0 <= years <= _MAX_AGE else None

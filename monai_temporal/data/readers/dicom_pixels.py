@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,11 @@ _ENCAPSULATED_UNCOMPRESSED = "1.2.840.10008.1.2.1.98"
 
 
 class PixelData:
-    """The checked layout of a single frame, and its decoding."""
+    """The checked layout of a single frame, and its decoding.
+
+    Args:
+        file: a parsed file that has pixel data.
+    """
 
     def __init__(self, file: DicomFile) -> None:
         self.file = file
@@ -34,7 +39,11 @@ class PixelData:
         self._check()
 
     def decode(self, factor: int = 1) -> Picture:
-        """Stored values, or their luminance for colour. JPEG and JPEG 2000 may come up to `factor` times smaller."""
+        """Stored values, or their luminance for colour.
+
+        Args:
+            factor: how many times shorter the sides of JPEG and JPEG 2000 may come out.
+        """
         if not self.file.encapsulated:
             return self._plane(self._native())
         stream = self.file.codestream(2 * self._size(self.samples) + MAX_HEADER_BYTES)
@@ -51,7 +60,8 @@ class PixelData:
         return picture  # A lossy codec may overshoot Bits Stored, and masking would turn its white to black.
 
     def _check(self) -> None:
-        if (frames := self.file.number("NumberOfFrames", 1)) > 1:
+        frames = self.file.number("NumberOfFrames", 1)
+        if frames > 1:
             raise Refusal(f"it holds {frames:.0f} frames, not one radiograph")
         check_size(*self.shape)
         if self.photometric not in (*GREY, PALETTE, *_COLOUR):
@@ -71,11 +81,13 @@ class PixelData:
         if spare < 0 or (spare > 1 and (spare >= size or sheared)):
             raise Refusal("the amount of pixel data doesn't match the rows and columns in its header")
         if self.file.byte_order == ">" and self.file.pixel_vr == "OW" and self.allocated <= 8:
-            return self._unpack(np.frombuffer(self.file.native_pixels(size + size % 2), "u2").byteswap().tobytes())
+            words = np.frombuffer(self.file.native_pixels(size + size % 2), "u2")
+            return self._unpack(words.byteswap().tobytes())
         return self._unpack(self.file.native_pixels(size))
 
     def _size(self, samples: int) -> int:
-        return -(-self.shape[0] * self.shape[1] * samples * self.allocated // 8)
+        """The bytes of an uncompressed frame."""
+        return math.ceil(self.shape[0] * self.shape[1] * samples * self.allocated / 8)
 
     def _unpack(self, data: bytes) -> np.ndarray:
         """(H, W, samples)."""
@@ -85,9 +97,8 @@ class PixelData:
         kind = f"u{self.allocated // 8}"
         if self.floating:
             kind = "f8" if self.file.pixel_tag == DOUBLE_PIXEL_DATA else "f4"
-        if self.photometric.endswith("_422") and len(data) < self._size(
-            3
-        ):  # Each pair of pixels is stored as Y Y Cb Cr.
+        if self.photometric.endswith("_422") and len(data) < self._size(3):
+            # Each pair of pixels is stored as Y Y Cb Cr.
             pairs = np.frombuffer(data, self.file.byte_order + kind, 2 * count).reshape(-1, 4)
             return pairs[:, :2].reshape(*self.shape, 1)
         values = np.frombuffer(data, self.file.byte_order + kind, count * self.samples).astype(kind, copy=False)

@@ -26,6 +26,17 @@ def scan_folder(folder: StrPath) -> list[Path]:
 
     Broken files, reports, laterals and subfolders that can't be opened are listed, so that reading them gives a reason.
     What monai_temporal itself wrote, such as heat maps, masks and DICOM results, is not.
+
+    Args:
+        folder: searched at any depth.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     Path(folder, "film.dcm").touch()
+        ...     Path(folder, "notes.txt").touch()
+        ...     [path.name for path in scan_folder(folder)]
+        ['film.dcm']
     """
     root = Path(folder)
     if not root.is_dir():
@@ -35,7 +46,8 @@ def scan_folder(folder: StrPath) -> list[Path]:
 
 def _walk(root: Path) -> Iterator[Path]:
     top = root.resolve()
-    pending, seen = [root], {top}
+    pending = [root]
+    seen = {top}
     while pending:
         folder = pending.pop()
         try:
@@ -49,7 +61,10 @@ def _walk(root: Path) -> Iterator[Path]:
             if not os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises without permission)
                 if _is_candidate(path) and not is_own_output(path):
                     yield path
-            elif (target := path.resolve()) not in seen and not (path.is_symlink() and _overlaps(target, top)):
+                continue
+            target = path.resolve()
+            is_redundant_link = path.is_symlink() and _overlaps(target, top)
+            if target not in seen and not is_redundant_link:
                 seen.add(target)
                 pending.append(path)
 

@@ -28,13 +28,19 @@ _BARE_DICOM = rb"([\x02\x08]\0[\0-\x20]\0|\0\x08\0[\0-\x20])([A-Z]{2}|.\0\0\0)"
 
 
 class Format(Enum):
+    """The families of files, each with its own reader."""
+
     DICOM = auto()
     NIFTI = auto()
     RASTER = auto()
 
 
 def sniff(head: bytes) -> Format | None:
-    """The format of a file that starts with `head`. DICOM comes first, since its preamble may be a TIFF header."""
+    """A file's format, or None. DICOM comes first, since its preamble may be a TIFF header.
+
+    Args:
+        head: the file's first `HEAD_BYTES` bytes.
+    """
     if head[128:132] == b"DICM":
         return Format.DICOM
     if any(re.match(magic, head, re.DOTALL) for magic in RASTERS.values()):
@@ -47,7 +53,11 @@ def sniff(head: bytes) -> Format | None:
 
 
 def format_of(file: BinaryIO) -> Format:
-    """The format of an open file, which is left at its start."""
+    """The format of an open file, which is left at its start.
+
+    Args:
+        file: the open file, at its start.
+    """
     head = file.read(HEAD_BYTES)
     file.seek(0)
     if not head:
@@ -58,7 +68,16 @@ def format_of(file: BinaryIO) -> Format:
 
 
 def nifti_version(head: bytes) -> int | None:
-    return 1 if head[344:348] == b"n+1\0" else 2 if head[4:8] == b"n+2\0" else None
+    """1 or 2, or None if the file isn't NIfTI.
+
+    Args:
+        head: the file's first bytes, inflated.
+    """
+    if head[344:348] == b"n+1\0":
+        return 1
+    if head[4:8] == b"n+2\0":
+        return 2
+    return None
 
 
 def _inflate(head: bytes) -> bytes:

@@ -31,7 +31,12 @@ class Refusal(Exception):
 
 
 def check_size(rows: float, columns: float) -> None:
-    """Refuse a declared size before any memory is spent on it."""
+    """Refuse a declared size before any memory is spent on it.
+
+    Args:
+        rows: the height in pixels.
+        columns: the width in pixels.
+    """
     size = f"{columns:.0f} x {rows:.0f} pixels"
     if min(rows, columns) < 1:
         raise Refusal(f"the picture has no area ({size})")
@@ -42,7 +47,13 @@ def check_size(rows: float, columns: float) -> None:
 
 
 def check_values(values: np.ndarray) -> None:
-    low, high = values.min(), values.max()
+    """Refuse a picture that is blank, or has NaN or infinite pixels.
+
+    Args:
+        values: its pixels, in any shape.
+    """
+    low = values.min()
+    high = values.max()
     if not (np.isfinite(low) and np.isfinite(high)):
         raise Refusal("some pixels are NaN or infinite")
     if low == high:
@@ -53,6 +64,10 @@ def guarded(path: StrPath, read: Callable[[BinaryIO], T]) -> T:
     """Call `read` on the open file in silence, and turn whatever goes wrong into `UnusableImageError`.
 
     Libraries quote header values in their errors, so those are neither repeated nor chained.
+
+    Args:
+        path: the file.
+        read: takes the file, opened in binary mode.
     """
     _put_filter_first()
     token = _reading.set(True)

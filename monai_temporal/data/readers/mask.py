@@ -25,8 +25,19 @@ _MAX_EDGE_SHARE = 0.2  # Of a soft binary mask's foreground, the share that may 
 def read_mask(path: StrPath, *, options: ReadOptions = DEFAULT_OPTIONS) -> np.ndarray:
     """uint8 (H, W) labels, upright. A binary mask is 0 and 1 however it was saved; other labels are kept.
 
+    Args:
+        path: a DICOM, NIfTI or ordinary picture file.
+        options: the choices that settle what the header leaves open.
+
     Raises:
         UnusableImageError: for a file that can't be read, or that holds a picture and not labels.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     Image.fromarray(np.array([[0, 255], [255, 255]], np.uint8)).save(f"{folder}/mask.png")
+        ...     read_mask(f"{folder}/mask.png").tolist()
+        [[0, 1], [1, 1]]
     """
     return guarded(path, partial(_read, options=options))
 
@@ -62,11 +73,13 @@ def _labels(values: np.ndarray) -> np.ndarray:
     levels = np.unique(values)
     if not np.isfinite(levels).all():
         raise Refusal("some pixels are NaN or infinite")
-    top, nearest = float(levels[-1]), np.rint(levels)
+    top = float(levels[-1])
+    nearest = np.rint(levels)
     whole = len(levels) <= MAX_LABELS and np.allclose(levels, nearest, atol=0.01) and nearest[0] >= 0
     if whole and top <= 2.01:
         return np.rint(values).astype(np.uint8)
-    if not (whole and top < MAX_LABELS and len(levels) > 2) and top > 0 and _is_binary(values, top, exact=whole):
+    several_labels = whole and top < MAX_LABELS and len(levels) > 2
+    if not several_labels and top > 0 and _is_binary(values, top, exact=whole):
         return (values > top / 2).astype(np.uint8)
     if whole and top <= 255:
         return np.rint(values).astype(np.uint8)
@@ -76,4 +89,5 @@ def _labels(values: np.ndarray) -> np.ndarray:
 def _is_binary(values: np.ndarray, top: float, *, exact: bool) -> bool:
     """Whether all lies near 0 or near `top`, but for the thin edge that JPEG or resampling leaves."""
     between = np.count_nonzero((values > 0.2 * top) & (values < 0.8 * top))
-    return bool(between <= (0.05 if exact else _MAX_EDGE_SHARE) * np.count_nonzero(values > top / 2))
+    allowed_share = 0.05 if exact else _MAX_EDGE_SHARE
+    return bool(between <= allowed_share * np.count_nonzero(values > top / 2))

@@ -15,30 +15,46 @@ from monai_temporal.data.readers.options import ReadOptions
 from monai_temporal.data.readers.picture import Picture, Turn, brightness, luma
 
 MAX_HEADER_BYTES = 64 << 20
-_LAYOUTS = {"rows_first": Turn(), "columns_first": Turn(True), "dcm2niix": Turn(True, upside_down=True)}
+_LAYOUTS = {
+    "rows_first": Turn(),
+    "columns_first": Turn(transpose=True),
+    "dcm2niix": Turn(transpose=True, upside_down=True),
+}
 _MILLIMETRES = {1: 1000.0, 2: 1.0, 3: 0.001}  # By the code of the spatial unit.
 _SETTLE = "set --reader#nifti_layout to rows_first, columns_first or dcm2niix"
 
 
 def read_nifti(file: BinaryIO, options: ReadOptions) -> Picture:
-    """The picture as brightness in [0, 1]."""
+    """The picture as brightness in [0, 1].
+
+    Args:
+        file: the open file, at its start.
+        options: the choices that settle what the header leaves open.
+    """
     picture = decode_nifti(file, options)
     check_values(picture.values)
     return replace(picture, values=brightness(picture.values, invert=options.inverts(header_says=False)))
 
 
 def decode_nifti(file: BinaryIO, options: ReadOptions) -> Picture:
-    """The scaled values. Extensions are skipped, and no more is inflated than the header declares."""
+    """The scaled values. Extensions are skipped, and no more is inflated than the header declares.
+
+    Args:
+        file: the open file, at its start.
+        options: the choices that settle what the header leaves open.
+    """
     zipped = file.read(2) == GZIP
     file.seek(0)
     stream = gzip.GzipFile(fileobj=file) if zipped else file
     header = _read_header(stream)
     axes = _picture_axes(header.get_data_shape())
-    rows, columns = (int(header.get_data_shape()[axis]) for axis in axes)
+    rows = int(header.get_data_shape()[axes[0]])
+    columns = int(header.get_data_shape()[axes[1]])
     check_size(rows, columns)
     turn = _turn(header, axes) if options.nifti_layout == "header" else _LAYOUTS[options.nifti_layout]
     values = _read_values(stream, header, rows * columns).reshape((rows, columns), order="F")
-    height, width = (float(header["pixdim"][axis + 1]) for axis in axes)
+    height = float(header["pixdim"][axes[0] + 1])
+    width = float(header["pixdim"][axes[1] + 1])
     if not (0 < height < np.inf and 0 < width < np.inf) or height == width == 1:  # 1 is what writers put for "unknown".
         return Picture(values, (rows, columns), turn=turn)
     spacing = width * _MILLIMETRES.get(_unit(header), 1.0)
@@ -95,11 +111,15 @@ def _turn(header: Any, axes: list[int]) -> Turn:
     affine = header.get_best_affine()
     if _is_placeholder(header, affine):
         raise Refusal(f"its affine is a placeholder, so nothing says which way is up: {_SETTLE}")
-    (first, first_sign), (second, second_sign) = io_orientation(affine[:, [*axes, 3]])
-    if 0 not in (first, second) or np.isnan([first, second]).any():
+    orientation = io_orientation(affine[:, [*axes, 3]])
+    patient_axes = orientation[:, 0]  # 0 runs from left to right
+    signs = orientation[:, 1]
+    if 0 not in patient_axes or np.isnan(patient_axes).any():
         raise Refusal(f"its affine describes no frontal plane; if it is a frontal film, {_SETTLE}")
-    across, down = (first_sign, second_sign) if first == 0 else (second_sign, first_sign)
-    return Turn(transpose=bool(first == 0), upside_down=bool(down > 0), mirrored=bool(across > 0))
+    transpose = bool(patient_axes[0] == 0)
+    across = signs[0] if transpose else signs[1]
+    down = signs[1] if transpose else signs[0]
+    return Turn(transpose=transpose, upside_down=bool(down > 0), mirrored=bool(across > 0))
 
 
 def _is_placeholder(header: Any, affine: np.ndarray) -> bool:

@@ -23,6 +23,10 @@ class ReadOptions:
         nifti_layout: how a NIfTI array holds the picture, whatever its affine says. ``rows_first`` is (row, column)
             and ``columns_first`` is (column, row), both from the top left. ``dcm2niix`` is (column, row) from the
             bottom left.
+
+    Example:
+        >>> ReadOptions(polarity="bone_low").inverts(header_says=False)
+        True
     """
 
     polarity: str = "header"
@@ -36,7 +40,11 @@ class ReadOptions:
                 raise InputError(f"--reader#{name} can't be {value!r}. {suggestion(str(value), valid)}")
 
     def inverts(self, *, header_says: bool) -> bool:
-        """Whether low values are to be shown white."""
+        """Whether low values are to be shown white.
+
+        Args:
+            header_says: whether the file's header asks for that.
+        """
         return header_says if self.polarity == "header" else self.polarity == "bone_low"
 
 

@@ -12,8 +12,13 @@ _EDGE = 2  # Pixels around a label that smoothing or compression mixes with it.
 
 
 def sample(values: np.ndarray) -> np.ndarray:
-    """(N,) float64 values from all over a flat array."""
-    return values[np.linspace(0, values.size - 1, min(values.size, 10_007)).astype(np.intp)].astype(np.float64)
+    """About 10,000 values from all over a picture, as float64.
+
+    Args:
+        values: its pixels, flat.
+    """
+    positions = np.linspace(0, values.size - 1, min(values.size, 10_007))
+    return values[positions.astype(np.intp)].astype(np.float64)
 
 
 def own_range(values: np.ndarray, inside: np.ndarray | None = None) -> tuple[float, float]:

@@ -26,7 +26,11 @@ _PLACES = re.compile(
 
 
 def is_own_output(path: StrPath) -> bool:
-    """Whether a file is a heat map, a mask, a DICOM result or a run's working file, by its mark or by its name."""
+    """Whether a file is a heat map, a mask, a DICOM result or a run's working file, by its mark or by its name.
+
+    Args:
+        path: the file, which need not exist.
+    """
     if _PLACES.search(Path(path).absolute().as_posix()):
         return True
     try:
@@ -39,7 +43,12 @@ def is_own_output(path: StrPath) -> bool:
 
 
 def save_own_picture(picture: Image.Image, path: StrPath) -> None:
-    """Write a PNG that :func:`is_own_output` knows under any name."""
+    """Write a PNG that :func:`is_own_output` knows under any name.
+
+    Args:
+        picture: what to write.
+        path: the file, which is replaced if it exists.
+    """
     mark = PngInfo()
     mark.add_text("Software", "monai_temporal")
     with atomic_path(path) as partial:

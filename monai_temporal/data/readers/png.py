@@ -24,12 +24,15 @@ def without_large_metadata(file: BinaryIO) -> BinaryIO:
     """The file without the compressed profile or text that Pillow refuses to inflate. They hold no pixels.
 
     Pillow's limit stays in force, and any other file is handed back as it is.
+
+    Args:
+        file: an open picture file of any format.
     """
-    large = [
-        (start, length)
-        for name, start, length in islice(_compressed_chunks(file), _MAX_INSPECTED)
-        if _is_large(name, file.read(min(length, 2 * PngImagePlugin.MAX_TEXT_CHUNK)))
-    ]
+    large = []
+    for name, start, length in islice(_compressed_chunks(file), _MAX_INSPECTED):
+        data = file.read(min(length, 2 * PngImagePlugin.MAX_TEXT_CHUNK))
+        if _is_large(name, data):
+            large.append((start, length))
     file.seek(0)
     if not large:
         return file
@@ -46,7 +49,10 @@ def _compressed_chunks(file: BinaryIO) -> Iterator[tuple[bytes, int, int]]:
     if not re.match(RASTERS["PNG"], file.read(8)):
         return
     start = file.tell()
-    while len(head := file.read(8)) == 8 and head[4:].isalpha():
+    while True:
+        head = file.read(8)
+        if len(head) < 8 or not head[4:].isalpha():
+            return
         length, name = struct.unpack(">I4s", head)
         if name in _PREAMBLES:
             yield name, start, length
@@ -54,7 +60,8 @@ def _compressed_chunks(file: BinaryIO) -> Iterator[tuple[bytes, int, int]]:
 
 
 def _is_large(name: bytes, data: bytes) -> bool:
-    if not (preamble := re.match(_PREAMBLES[name], data)):
+    preamble = re.match(_PREAMBLES[name], data)
+    if not preamble:
         return False
     limit = PngImagePlugin.MAX_TEXT_CHUNK
     try:

@@ -32,6 +32,11 @@ class Radiograph:
         side: ``L``, ``R`` or empty.
         view: a short code such as ``PA``, or empty.
         body_part: Body Part Examined as a term such as ``CHEST``. Empty if there is none, or it is no known term.
+
+    Example:
+        >>> film = Radiograph(np.zeros((200, 100), np.float32), spacing=0.5, source_shape=(200, 100), view="PA")
+        >>> film.pixels.shape[1] * film.spacing  # its width in millimetres
+        50.0
     """
 
     pixels: np.ndarray
@@ -48,10 +53,21 @@ def read_radiograph(
     """Read a DICOM, NIfTI or ordinary picture file, whatever its name. Safe to call from several threads.
 
     Args:
-        min_size: allows a smaller picture, whose shorter side is at least this long. That is much faster.
+        path: the file.
+        options: the choices that settle what the header leaves open.
+        min_size: allows a smaller picture, whose shorter side is at least this many pixels. That is much faster.
 
     Raises:
         UnusableImageError: for every file that holds no usable frontal radiograph.
+
+    Example:
+        >>> import tempfile
+        >>> from PIL import Image
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     Image.linear_gradient("L").save(f"{folder}/film.png")
+        ...     film = read_radiograph(f"{folder}/film.png", min_size=64)
+        >>> film.pixels.shape, film.source_shape
+        ((64, 64), (256, 256))
     """
     if min_size is not None and min_size < 1:
         raise ValueError(f"min_size must be at least 1, got {min_size}")
@@ -66,9 +82,12 @@ def _read(file: BinaryIO, options: ReadOptions, min_size: int | None) -> Radiogr
     check_values(picture.values)
     pixels = resample(picture, min_size)
     rows, columns = picture.shape
+    spacing = picture.spacing
+    if spacing is not None:
+        spacing *= columns / pixels.shape[1]
     return Radiograph(
         pixels=picture.turn.apply(pixels),
-        spacing=picture.spacing and picture.spacing * (columns / pixels.shape[1]),
+        spacing=spacing,
         source_shape=(columns, rows) if picture.turn.transpose else (rows, columns),
         side=picture.side,
         view=picture.view,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import io
+import math
 import re
 import struct
 from contextlib import suppress
@@ -40,7 +41,13 @@ with suppress(OSError, AttributeError):
 
 
 def read_raster(file: BinaryIO, options: ReadOptions, min_size: int | None) -> Picture:
-    """The picture as brightness in [0, 1]."""
+    """The picture as brightness in [0, 1].
+
+    Args:
+        file: the open file, at its start.
+        options: the choices that settle what the header leaves open.
+        min_size: allows a smaller picture whose shorter side has at least this many pixels. None for the full size.
+    """
     file = without_large_metadata(file)
     image = open_raster(file)
     picture = decode_raster(file, reduction((image.height, image.width), 1.0, min_size))
@@ -52,7 +59,11 @@ def read_raster(file: BinaryIO, options: ReadOptions, min_size: int | None) -> P
 
 
 def open_raster(file: BinaryIO) -> Image.Image:
-    """Open and check a file without decoding it."""
+    """Open and check a file without decoding it.
+
+    Args:
+        file: the open file, at its start.
+    """
     try:
         image = Image.open(file, formats=list(RASTERS))
     except Image.DecompressionBombError:
@@ -69,7 +80,12 @@ def open_raster(file: BinaryIO) -> Image.Image:
 
 
 def decode_raster(file: BinaryIO, factor: int = 1) -> Picture:
-    """Grey values of a checked file, at its own depth. A JPEG is decoded up to `factor` times smaller."""
+    """Grey values, at the file's own depth.
+
+    Args:
+        file: an open file that :func:`open_raster` has checked.
+        factor: how many times shorter a JPEG's sides may come out.
+    """
     image = Image.open(file, formats=list(RASTERS))
     shape = image.height, image.width
     draft = image.draft("L", (image.width // factor, image.height // factor))
@@ -83,9 +99,13 @@ def decode_raster(file: BinaryIO, factor: int = 1) -> Picture:
 
 
 def check_jpeg2000_tiles(data: bytes) -> None:
-    """A decoder sets memory aside for every declared tile, and leaves a missing one black."""
+    """A decoder sets memory aside for every declared tile, and leaves a missing one black.
+
+    Args:
+        data: a codestream, or a file that holds one.
+    """
     right, bottom, width, height, left, top = struct.unpack_from(">2I8x4I", data, data.index(JPEG2000_START) + 8)
-    count = -((left - right) // width) * -((top - bottom) // height)
+    count = math.ceil((right - left) / width) * math.ceil((bottom - top) / height)
     if count > MAX_TILES:
         raise Refusal(f"its JPEG 2000 data is over the limit of {MAX_TILES} tiles")
     if len({tile[1] for tile in re.finditer(rb"\xff\x90\0\x0a(..)", data, re.DOTALL)}) < count:
@@ -93,7 +113,11 @@ def check_jpeg2000_tiles(data: bytes) -> None:
 
 
 def exif_turn(image: Image.Image) -> Turn:
-    """What is left to do to a loaded image to show it upright."""
+    """What is left to do to a loaded image to show it upright.
+
+    Args:
+        image: as Pillow loaded it.
+    """
     return _EXIF_TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), Turn())
 
 
@@ -115,8 +139,10 @@ def _deep_colour(file: BinaryIO, image: Image.Image) -> np.ndarray:
     high = np.asarray(image).astype(np.uint16)
     again = Image.open(file, formats=list(RASTERS))
     for index, tile in enumerate(again.tile):
-        mode = _raw_mode(tile.args)[:-3] + _OTHER_BYTE[_raw_mode(tile.args)[-3:]]
-        again.tile[index] = tile._replace(args=(mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode)
+        bands, _, byte_order = _raw_mode(tile.args).partition(";")
+        mode = f"{bands};{_OTHER_BYTE[byte_order]}"
+        args = (mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode
+        again.tile[index] = tile._replace(args=args)
     return luma(high << 8 | np.asarray(again))
 
 
@@ -138,8 +164,9 @@ def _jpeg_ends_early(file: BinaryIO) -> bool:
     """Only if a scan ran out of data does more data change the picture."""
     file.seek(0)
     body, end, _ = file.read().rpartition(b"\xff\xd9")
-    images = (Image.open(io.BytesIO(body + more + end), formats=["JPEG"]) for more in (b"", b"\x55" * 256))
-    return len({image.tobytes() for image in images}) > 1
+    as_stored = Image.open(io.BytesIO(body + end), formats=["JPEG"]).tobytes()
+    extended = Image.open(io.BytesIO(body + b"\x55" * 256 + end), formats=["JPEG"]).tobytes()
+    return as_stored != extended
 
 
 def _grey(image: Image.Image) -> np.ndarray:
@@ -159,4 +186,6 @@ def _has_more_pages(image: Image.Image) -> bool:
         return True
     width = image.width
     image.seek(1)
-    return not (getattr(image, "tag_v2", {}).get(ExifTags.Base.NewSubfileType, 0) & 1 and image.width < width)
+    subfile_type = getattr(image, "tag_v2", {}).get(ExifTags.Base.NewSubfileType, 0)
+    is_thumbnail = bool(subfile_type & 1) and image.width < width
+    return not is_thumbnail

@@ -25,8 +25,13 @@ _REFUSED = {
 
 
 def view_code(text: str) -> str:
-    """``PA``, ``AP``, ``LL``, ``RL``, ``LLD``, ``RLD``, ``LATERAL``, ``OBLIQUE``, ``SKYLINE``, ``AXIAL`` or empty."""
-    words = " ".join(re.findall(r"[A-ZÄ]+", unicodedata.normalize("NFKC", text).upper().replace("É", "E")))
+    """``PA``, ``AP``, ``LL``, ``RL``, ``LLD``, ``RLD``, ``LATERAL``, ``OBLIQUE``, ``SKYLINE``, ``AXIAL`` or empty.
+
+    Args:
+        text: a projection in any spelling, from a header or a table.
+    """
+    capitals = unicodedata.normalize("NFKC", text).upper().replace("É", "E")
+    words = " ".join(re.findall(r"[A-ZÄ]+", capitals))
     if words in ("LL", "RL", "LLD", "RLD"):
         return words
     frontal = [code for code, pattern in _FRONTAL.items() if _has(pattern, words)]
@@ -39,17 +44,23 @@ def view_code(text: str) -> str:
         listed = names_a_frontal and (lateral or re.search("[/,+&]", text))
         return "" if several or listed else "OBLIQUE"
     if lateral or _has(_SKYLINE_WORD, words):
-        return "" if several or names_a_frontal else "LATERAL" if lateral else "SKYLINE"
+        if several or names_a_frontal:
+            return ""
+        return "LATERAL" if lateral else "SKYLINE"
     if _has(_AXIAL_WORD, words) and not (several or names_a_frontal):  # "AP axial" is frontal, with a tilted tube.
         return "AXIAL"
     return frontal[0] if len(frontal) == 1 else ""
 
 
 def refused_view(view: str) -> str:
-    """Why `view`, from a table or a header, is no frontal view. Empty for a frontal, unknown or missing one.
+    """Why a view is no frontal one. Empty for a frontal, unknown or missing one.
 
-    >>> [refused_view(view) for view in ("LL", "RAO", "sunrise", "PA", "")]
-    ['a lateral view', 'an oblique view', 'a skyline view', '', '']
+    Args:
+        view: a projection in any spelling, from a header or a table.
+
+    Example:
+        >>> [refused_view(view) for view in ("LL", "RAO", "sunrise", "PA", "")]
+        ['a lateral view', 'an oblique view', 'a skyline view', '', '']
     """
     return _REFUSED.get(view_code(view), "")
 

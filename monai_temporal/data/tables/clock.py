@@ -17,20 +17,34 @@ _DICOM = re.compile(r"(\d{1,6})(?:[.,]\d+)?")
 
 
 def clock_column(cells: pd.DataFrame) -> str | None:
-    """The column of the films' times of day. A bare `time` counts only as 21:30, since it can be a survival time."""
+    """The column of the films' times of day. A bare `time` counts only as 21:30, since it can be a survival time.
+
+    Args:
+        cells: the table's text.
+    """
     names = {key(name): name for name in cells}
     if "date" not in cells:
         return None
-    if found := [names[name] for name in _NAMES if name in names]:
-        return found[0]
-    texts = set(map(plain, cells[names["time"]].unique())) - {""} if "time" in names else set()
-    return names["time"] if texts and not any(math.isnan(_share_of_day(text)) for text in texts) else None
+    for name in _NAMES:
+        if name in names:
+            return names[name]
+    if "time" not in names:
+        return None
+    texts = set(map(plain, cells[names["time"]].unique())) - {""}
+    all_are_times = not any(math.isnan(_share_of_day(text)) for text in texts)
+    return names["time"] if texts and all_are_times else None
 
 
 def read_clock(cells: pd.Series, *, problems: Problems) -> pd.Series:
-    """Times of day as shares of a day, from 21:30, 9:30 pm or DICOM's 213000. NaN where a cell is empty."""
+    """Times of day as shares of a day, from 21:30, 9:30 pm or DICOM's 213000. NaN where a cell is empty.
+
+    Args:
+        cells: one column's text, indexed by row number.
+        problems: gets what is wrong.
+    """
     texts = each(cells, plain)
-    digits = [match[1] for text in texts.unique() if (match := _DICOM.fullmatch(text))]
+    matches = map(_DICOM.fullmatch, texts.unique())
+    digits = [match[1] for match in matches if match]
     # A spreadsheet turns 001500 into 1500, which is three in the afternoon in a column of hours and minutes.
     zeros_lost = any(len(text) > 4 for text in digits) and not any(re.match(r"0\d", text) for text in digits)
 
@@ -38,7 +52,8 @@ def read_clock(cells: pd.Series, *, problems: Problems) -> pd.Series:
         if match := _DICOM.fullmatch(text):
             if re.fullmatch(r"0[.,]0*[1-9]\d*", text):  # A spreadsheet's own form of a time.
                 return round(float(text.replace(",", ".")) * 86400) / 86400
-            full = match[1].zfill(6 if zeros_lost else len(match[1]) + len(match[1]) % 2).ljust(6, "0")
+            even_length = len(match[1]) + len(match[1]) % 2
+            full = match[1].zfill(6 if zeros_lost else even_length).ljust(6, "0")
             text = f"{full[:2]}:{full[2:4]}:{full[4:]}"
         return _share_of_day(text)
 
@@ -49,7 +64,8 @@ def read_clock(cells: pd.Series, *, problems: Problems) -> pd.Series:
 
 
 def _share_of_day(text: str) -> float:
-    if not (match := _CLOCK.fullmatch(text)) or int(match["hour"]) > 23:
+    match = _CLOCK.fullmatch(text)
+    if not match or int(match["hour"]) > 23:
         return math.nan
     hour = int(match["hour"])
     if match["half"]:

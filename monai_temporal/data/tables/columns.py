@@ -20,30 +20,57 @@ MAX_TEMPORAL_CLASSES = 100
 
 
 class Columns:
-    """Reads the columns of `cells` on request. An absent column reads as an empty one."""
+    """Reads the columns of `cells` on request. An absent column reads as an empty one.
+
+    Args:
+        cells: the table's text, indexed by row number.
+        separator: the file's separator, which hints at its decimal mark. Empty unless it is a text file.
+        date_order: how to read 03/04/2021, or None to let the table settle it.
+        problems: gets what is wrong.
+    """
 
     def __init__(
         self, cells: pd.DataFrame, *, separator: str, date_order: dates.DateOrder | None, problems: Problems
     ) -> None:
         self.cells = cells
-        self._separator, self._date_order, self._problems = separator, date_order, problems
+        self._separator = separator
+        self._date_order = date_order
+        self._problems = problems
         self._read: dict[str, tuple[pd.Series, Callable[[Any], str] | None]] = {}
         self._clock = clock_column(cells)
 
     def text(self, name: str) -> pd.Series:
+        """A column's cells, as they were typed.
+
+        Args:
+            name: the column's standard name.
+        """
         if name in self.cells:
             return self.cells[name]
         return pd.Series("", index=self.cells.index, name=name, dtype=object)
 
     def ids(self, *, required: bool) -> pd.Series:
+        """The patients' ids, with their issuer where that tells two patients apart.
+
+        Args:
+            required: whether an empty cell is a problem.
+        """
         required = required and "patient_id" in self.cells
         ids = values.read_ids(self.text("patient_id"), required=required, problems=self._problems)
-        if issuer := next((name for name in self.cells if key(name) == "issuerofpatientid"), None):
-            issuers = each(self.cells[issuer], lambda text: text if values.plain(text) else "")
+        issuer_columns = [name for name in self.cells if key(name) == "issuerofpatientid"]
+        if issuer_columns:
+            issuers = each(self.cells[issuer_columns[0]], lambda text: text if values.plain(text) else "")
             ids[:] = distinct_ids(ids.tolist(), issuers.tolist())
         return self._keep(ids)
 
     def paths(self, name: str, *, folder: Path, must_exist: bool) -> pd.Series:
+        """Absolute paths.
+
+        Args:
+            name: the column's standard name.
+            folder: where relative paths start.
+            must_exist: whether a missing file is a problem.
+        """
         cells = self.text(name)
         if name == "mask":
             cells = each(cells, lambda text: text if values.plain(text) not in ("", "none") else "")
@@ -60,29 +87,67 @@ class Columns:
         return found
 
     def time(self, name: str) -> pd.Series:
-        return self._keep(self._time(name, self._problems), dates.iso_text if _is_date(name) else values.number_text)
+        """Numbers, or for a column of dates the days since 1970.
+
+        Args:
+            name: the column's standard name.
+        """
+        return self._keep(self._time(name, self._problems), _time_format(name))
 
     def classes(self, name: str, count: int, words: dict[str, float] | None = None) -> pd.Series:
+        """Class numbers as floats, NaN where unknown.
+
+        Args:
+            name: the column's standard name.
+            count: how many classes there are.
+            words: the number that each word stands for, if not the usual ones.
+        """
         read = labels.read_classes(self.text(name), classes=count, words=words, problems=self._problems)
         return self._keep(read, values.number_text)
 
     def named_classes(self, name: str, classes: labels.NamedClasses) -> pd.Series:
+        """Class numbers as floats, from cells that may name their class.
+
+        Args:
+            name: the column's standard name.
+            classes: the names.
+        """
         return self._keep(classes.read(self.text(name), problems=self._problems), classes.text)
 
     def temporal_classes(self, name: str) -> pd.Series:
+        """The temporal network's class numbers as floats.
+
+        Args:
+            name: the column's standard name.
+        """
         return self.classes(name, MAX_TEMPORAL_CLASSES, values.YES_NO | values.ROMAN)
 
     def choices(self, name: str, choices: dict[str, str], expected: str) -> pd.Series:
+        """One of a few values, or empty.
+
+        Args:
+            name: the column's standard name.
+            choices: the value that each spelling stands for.
+            expected: the choices in words, for messages.
+        """
         return self._keep(values.read_choices(self.text(name), choices, expected=expected, problems=self._problems))
 
     def boxes(self) -> pd.Series:
+        """Each row's (x0, y0, x1, y1) in pixels, or None."""
         boxes = values.read_boxes(self.text("box"), problems=self._problems)
-        return self._keep(boxes, lambda box: " ".join(map(values.number_text, box)) if isinstance(box, tuple) else "")
+        return self._keep(boxes, _box_text)
 
     def described(self, name: str, parse: Callable[[str], str]) -> pd.Series:
+        """Text that is only for the report, so that no cell is a problem.
+
+        Args:
+            name: the column's standard name.
+            parse: gives a cell's standard form.
+        """
         return self._keep(each(self.text(name), parse))
 
     def ages(self) -> pd.Series:
+        """Ages in years, NaN where unknown."""
         return each(self.text("age"), values.age, float)
 
     def possible_targets(self) -> dict[str, pd.Series]:
@@ -109,28 +174,42 @@ class Columns:
         if not self._separator:
             dates.check_not_half_converted(self.text(name), problems=problems)
         if name == "date" and self._clock:
-            days = days.mask(days % 1 == 0, days + read_clock(self.cells[self._clock], problems=problems).fillna(0))
+            time_of_day = read_clock(self.cells[self._clock], problems=problems).fillna(0)
+            days = days.mask(days % 1 == 0, days + time_of_day)
         return days.rename(name)
 
     def _standard(self, name: str) -> pd.Series:
         if name in self._read:
             read, show = self._read[name]
             return read if show is None else each(read, show)
-        cells, show = self.cells[name], values.number_text
+        cells = self.cells[name]
+        show = values.number_text
         if name == "age":
             read = self.ages()
         elif name in USUAL_TARGETS:
             read = labels.read_classes(cells, classes=USUAL_TARGETS[name], problems=self._ignored())
         elif name not in FIXED_COLUMNS and (_is_date(name) or name.lower().endswith(("_day", " day"))):
             problems = self._ignored()
-            read, show = self._time(name, problems), dates.iso_text if _is_date(name) else show
+            read = self._time(name, problems)
+            show = _time_format(name)
             if problems.count:
                 return cells
         elif _is_yes_no(cells):
             read = labels.read_classes(cells, classes=2, problems=self._ignored())
         else:
             return cells
-        return each(read, show).where(read.notna() | (each(cells, values.plain) == ""), cells)
+        is_understood = read.notna() | (each(cells, values.plain) == "")
+        return each(read, show).where(is_understood, cells)
+
+
+def _time_format(name: str) -> Callable[[float], str]:
+    return dates.iso_text if _is_date(name) else values.number_text
+
+
+def _box_text(box: values.Box | None) -> str:
+    if not isinstance(box, tuple):
+        return ""
+    return " ".join(map(values.number_text, box))
 
 
 def _is_date(name: str) -> bool:
@@ -139,4 +218,5 @@ def _is_date(name: str) -> bool:
 
 def _is_yes_no(cells: pd.Series) -> bool:
     words = filter(None, map(values.plain, cells.unique()))
-    return next(words, "") in values.PLAIN_YES_NO and all(word in values.PLAIN_YES_NO for word in words)
+    first_word = next(words, "")
+    return first_word in values.PLAIN_YES_NO and all(word in values.PLAIN_YES_NO for word in words)

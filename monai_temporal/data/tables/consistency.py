@@ -9,28 +9,50 @@ from monai_temporal.data.tables.problems import Problems, quoted
 
 
 def group_numbers(*keys: pd.Series) -> pd.Series:
-    """A number for each distinct combination of `keys`. A row whose first key is empty is a group of its own."""
+    """A number for each distinct combination of `keys`. A row whose first key is empty is a group of its own.
+
+    Args:
+        keys: columns of text, indexed by row number.
+    """
     numbers = pd.Series(0, index=keys[0].index)
     for key in keys:
         codes, distinct = pd.factorize(key.to_numpy(), use_na_sentinel=False)
         numbers = numbers * len(distinct) + codes
-    return numbers.mask(keys[0] == "", -1 - numbers.index.to_series())
+    own_group = -1 - numbers.index.to_series()
+    return numbers.mask(keys[0] == "", own_group)
 
 
 def first_rows(given: pd.Series, groups: pd.Series) -> pd.Series:
-    """For each row, the number of the first row of its group where `given` is true. NaN if there is none."""
+    """For each row, the number of the first row of its group where `given` is true. NaN if there is none.
+
+    Args:
+        given: booleans, indexed by row number.
+        groups: each row's group.
+    """
     return given.index.to_series().where(given).groupby(groups).transform("first")
 
 
 class Patients:
-    """Which rows are one patient's. A row with no id is a patient of its own."""
+    """Which rows are one patient's. A row with no id is a patient of its own.
+
+    Args:
+        ids: each row's patient id, indexed by row number.
+        problems: gets what is wrong.
+    """
 
     def __init__(self, ids: pd.Series, *, problems: Problems) -> None:
         self.numbers = group_numbers(ids)
-        self._ids, self._problems = ids, problems
+        self._ids = ids
+        self._problems = problems
 
     def share(self, values: pd.Series, cells: pd.Series, *, fix: str) -> pd.Series:
-        """Give each of a patient's rows the value that some of them have. Two different values are a problem."""
+        """Give each of a patient's rows the value that some of them have. Two different values are a problem.
+
+        Args:
+            values: a column's values, NaN where unknown.
+            cells: the same column's text, for messages.
+            fix: what the message tells the user to do.
+        """
         source = first_rows(values.notna(), self.numbers)
         shared = values.reindex(source).set_axis(values.index)
 
@@ -46,7 +68,14 @@ class Patients:
 
 
 def check_visits(time: pd.Series, *, ids: pd.Series, series: pd.Series, problems: Problems) -> None:
-    """Refuse at once a series that is past the limit."""
+    """Refuse at once a series that is past the limit.
+
+    Args:
+        time: each row's time.
+        ids: each row's patient id, for messages.
+        series: a number for each row's series.
+        problems: gets what is wrong.
+    """
     visits = time.groupby(series).transform("nunique")
     if (visits > MAX_VISITS).any():
         problems.add_rows(
@@ -60,15 +89,24 @@ def check_visits(time: pd.Series, *, ids: pd.Series, series: pd.Series, problems
 
 
 def listed_for_both_sides(rows: pd.DataFrame) -> pd.Series:
-    """Which rows have a file that is listed both as R and as L."""
+    """Which rows have a file that is listed both as R and as L.
+
+    Args:
+        rows: with the columns `image` and `side`.
+    """
     image = rows["image"]
     return image.isin(image[rows["side"] == "R"]) & image.isin(image[rows["side"] == "L"])
 
 
 def repeated_rows(rows: pd.DataFrame, *, facts: dict[str, pd.Series], problems: Problems) -> pd.Series:
-    """Which rows say again what an earlier one says. A repeat must agree in `facts`, which are by name.
+    """Which rows say again what an earlier one says. A repeat must agree in `facts`.
 
     A film of both knees has a row for each, told apart by `side` or else by `box`.
+
+    Args:
+        rows: the manifest's rows, indexed by row number.
+        facts: columns of values, by the name that messages give them.
+        problems: gets what is wrong.
     """
     twice = rows[rows["image"].duplicated(keep=False) & (rows["image"] != "")]
     if twice.empty:
@@ -76,7 +114,8 @@ def repeated_rows(rows: pd.DataFrame, *, facts: dict[str, pd.Series], problems: 
     films = group_numbers(twice["image"])
     parts = group_numbers(twice["image"], twice["side"], twice["box"].where(twice["side"] == "", ""))
     for name, fact in facts.items():
-        source = first_rows(twice["row"].notna(), films if name in ("patient_id", "time") else parts).astype(int)
+        groups = films if name in ("patient_id", "time") else parts
+        source = twice["row"].groupby(groups).transform("first")
         codes = pd.Series(pd.factorize(fact[twice.index].to_numpy())[0], index=twice.index)
 
         def describe(row: int, name: str = name, source: pd.Series = source) -> str:

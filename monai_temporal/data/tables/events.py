@@ -40,6 +40,7 @@ def event_columns(cells: pd.DataFrame, target: str, *, label: pd.Series, per_pat
 
     Args:
         cells: the table's text.
+        target: the name of the labels' column.
         label: the target in each row: 1, 0 or NaN.
         per_patient: whether the label is an outcome. One that describes a film, such as `in_icu`, doesn't claim the
             times of another column, such as `icu` with its `icu_day`.
@@ -51,12 +52,13 @@ def event_columns(cells: pd.DataFrame, target: str, *, label: pd.Series, per_pat
         is_later = _has(_LATER_OR_LENGTH, set(words) - set(_words(target))) and "or" not in words
         if name in (target, *FIXED_COLUMNS) or is_later:
             continue
-        anothers = re.sub("(day|date)$", "", key(name)) in others - {key(name)}
-        if _names_the_event(words, target) and (per_patient or not anothers):
+        stem = re.sub("(day|date)$", "", key(name))
+        dates_another_column = stem in others - {key(name)}
+        if _names_the_event(words, target) and (per_patient or not dates_another_column):
             likely = _holds_times(cells[name][label != 0], words, target)
         else:
             likely = (
-                not anothers
+                not dates_another_column
                 and not _kinds(words)
                 and _follows_the_label(cells, name, label)
                 and _holds_times(cells[name], words, target)
@@ -67,7 +69,12 @@ def event_columns(cells: pd.DataFrame, target: str, *, label: pd.Series, per_pat
 
 
 def unread_event(cells: pd.Series, target: str) -> str:
-    """The problem with one of :func:`event_columns`, and the two ways to settle it."""
+    """The problem with one of :func:`event_columns`, and the two ways to settle it.
+
+    Args:
+        cells: one column's text, indexed by row number.
+        target: the name of the labels' column.
+    """
     name = re.sub(r"[,=:']", " ", str(cells.name))  # These would end the pair, and make no difference to a name.
     use = f"--columns '{name}={target}_date'"
     if not (_are_dates(cells) or "date" in _words(name)):
@@ -96,8 +103,10 @@ def _kinds(words: list[str]) -> set[str]:
 
 def _names_the_event(words: list[str], target: str) -> bool:
     own = {word for word in _words(target) if word not in _FILLERS and not word.isdigit()}
-    spelt_out = bool(own) and all(any(word.startswith(part) for word in words) for part in own)
-    return spelt_out or bool(_kinds(words) & _kinds(_words(target))) or not _ANY_EVENT.isdisjoint(words)
+    spelt = {part for part in own if any(word.startswith(part) for word in words)}
+    spelt_out = bool(own) and spelt == own
+    same_kind = bool(_kinds(words) & _kinds(_words(target)))
+    return spelt_out or same_kind or not _ANY_EVENT.isdisjoint(words)
 
 
 def _holds_times(cells: pd.Series, words: list[str], target: str) -> bool:

@@ -17,9 +17,15 @@ USUAL_TARGETS = {"ventilation": 2, "kl_grade": 5}
 IGNORE = "ignore"  # In --columns, the name for a column that is to be passed over.
 # The films' date in a dump of headers, best first. One is taken for `date` if the table has no time column.
 _STUDY_DATES = (
-    "studydate", "studydatetime", "studydatedicom", "examdate", "seriesdate", "acquisitiondate", "acquisitiondatetime",
+    "studydate",
+    "studydatetime",
+    "studydatedicom",
+    "examdate",
+    "seriesdate",
+    "acquisitiondate",
+    "acquisitiondatetime",
     "contentdate",
-)  # fmt: skip
+)
 # Offered in a message and never assumed: `id` can as well number the images.
 _OTHER_WORDS = {
     "image": ("filename", "file", "path", "filepath", "img"),
@@ -28,22 +34,45 @@ _OTHER_WORDS = {
 
 
 class HeaderScore(NamedTuple):
+    """How much a row is like the header.
+
+    Args:
+        known: how many of the wanted names it holds.
+        filled: how many of its cells are filled, which breaks a tie.
+    """
+
     known: int
     filled: int
 
 
 def key(name: str) -> str:
-    """A name without its case, spaces and punctuation: `Patient ID` and `PatientID` are `patient_id`."""
+    """A name without its case, spaces and punctuation: `Patient ID` and `PatientID` are `patient_id`.
+
+    Args:
+        name: a column's name.
+    """
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
 def known_names(targets: Iterable[str]) -> list[str]:
-    events = (target + suffix for target in (*targets, *USUAL_TARGETS) for suffix in ("", "_day", "_date"))
-    return list(dict.fromkeys([*FIXED_COLUMNS, *events]))
+    """The manifest's column names, with those of each target and of its event's time.
+
+    Args:
+        targets: the targets besides the usual ones.
+    """
+    names = list(FIXED_COLUMNS)
+    for target in (*targets, *USUAL_TARGETS):
+        names.extend([target, f"{target}_day", f"{target}_date"])
+    return list(dict.fromkeys(names))
 
 
 def find_header(rows: Sequence[Sequence[str]], names: Collection[str]) -> tuple[HeaderScore, int]:
-    """The score and the place of the first row that is most like a header with `names` in it."""
+    """The score and the place of the first row that is most like a header with `names` in it.
+
+    Args:
+        rows: the text of a table's first rows.
+        names: the column names to look for.
+    """
     wanted = {key(name) for name in names}
     common = {key(name) for name in FIXED_COLUMNS if name != "image"}
 
@@ -53,16 +82,24 @@ def find_header(rows: Sequence[Sequence[str]], names: Collection[str]) -> tuple[
         by_chance = len(known) == 1 and known <= common  # as in the title row "Date, 2024-01-31"
         return HeaderScore(0 if by_chance else len(known), len(keys))
 
-    scores = [score(row) for row in rows] or [score([])]
-    return max(scores), scores.index(max(scores))
+    if not rows:
+        return HeaderScore(known=0, filled=0), 0
+    scores = [score(row) for row in rows]
+    best = max(scores)
+    return best, scores.index(best)
 
 
 def parse_pairs(columns: Mapping[str, str] | str | None) -> list[tuple[str, str]]:
-    """The pairs of names in the `--columns` option."""
+    """The pairs of names in the `--columns` option.
+
+    Args:
+        columns: a mapping, text such as "File=image,MRN=patient_id", or None.
+    """
     if isinstance(columns, Mapping):
         pairs = [[str(left), str(right)] for left, right in columns.items()]
     else:
-        pairs = [part.split("=" if "=" in part else ":") for part in str(columns or "").split(",") if part.strip()]
+        parts = [part for part in str(columns or "").split(",") if part.strip()]
+        pairs = [part.split("=" if "=" in part else ":") for part in parts]
     if not all(len(pair) == 2 and pair[0].strip() and pair[1].strip() for pair in pairs):
         raise InputError(f"--columns: expected pairs such as 'File=image,MRN=patient_id', got {quoted(columns)}")
     return [(left.strip(), right.strip()) for left, right in pairs]
@@ -76,9 +113,16 @@ def rename(
     optional: Collection[str],
     problems: Problems,
 ) -> list[str]:
-    """The headers with the manifest's names in place of the user's. A pair for an `optional` name may be unused.
+    """The headers with the manifest's names in place of the user's.
 
     A column that is paired with `IGNORE` gets an empty name.
+
+    Args:
+        headers: the column names as they were typed.
+        known: the manifest's names.
+        pairs: the pairs of names in `--columns`, either way round.
+        optional: the names for which a pair may be left unused.
+        problems: gets what is wrong.
     """
     ours = {key(name): name for name in reversed(list(known))}
     present = {key(header) for header in headers}
@@ -86,22 +130,37 @@ def rename(
     if IGNORE in present:  # Then "ignore=exclude" renames the table's own column.
         ignoring = [pair for pair in ignoring if ours.keys().isdisjoint(map(key, pair))]
     mapped = {key(name): "" for pair in ignoring for name in pair}
-    for theirs, name in _oriented([pair for pair in pairs if pair not in ignoring], present, ours, problems):
+    renaming = [pair for pair in pairs if pair not in ignoring]
+    for theirs, name in _oriented(renaming, present, ours, problems):
         if key(theirs) in present:
             mapped[key(theirs)] = ours.get(key(name), name)
-        elif (key(name) not in present and name not in optional) or _nearest(theirs, set(headers) - {name}, 0.8):
+            continue
+        is_needed = key(name) not in present and name not in optional
+        if is_needed or _nearest(theirs, set(headers) - {name}, 0.8):
             problems.add(f"--columns names {quoted(theirs)}, but there is no such column. {_offer(theirs, headers)}")
     if {key(mapped.get(name, name)) for name in present}.isdisjoint(TIME_COLUMNS):
         study_dates = [name for name in _STUDY_DATES if name in present and name not in mapped]
-        mapped |= dict.fromkeys(study_dates[:1], "date")
+        if study_dates:
+            mapped[study_dates[0]] = "date"
     taken = {key(name) for name in mapped.values()}
-    return [
-        mapped.get(key(header), f"{header} (original)" if key(header) in taken else ours.get(key(header), header))
-        for header in headers
-    ]
+    renamed = []
+    for header in headers:
+        if key(header) in mapped:
+            renamed.append(mapped[key(header)])
+        elif key(header) in taken:
+            renamed.append(f"{header} (original)")
+        else:
+            renamed.append(ours.get(key(header), header))
+    return renamed
 
 
 def missing_column(name: str, headers: Sequence[str]) -> str:
+    """The message for a required column that isn't there.
+
+    Args:
+        name: that column.
+        headers: the table's column names, of which the nearest is offered.
+    """
     fix = f"Rename yours, or pass --columns 'YOURS={name}'."
     return f"there is no column {quoted(name)}. {_offer(name, headers)} {fix}"
 
@@ -114,14 +173,23 @@ def _oriented(
     def fit(theirs: str, name: str) -> tuple[bool, bool]:
         return key(name) in ours, key(theirs) in present
 
-    leanings = [(fit(a, b) > fit(b, a)) - (fit(a, b) < fit(b, a)) for a, b in pairs]
-    usual = set(leanings) - {0}
+    def direction(left: str, right: str) -> str | None:
+        if fit(left, right) == fit(right, left):
+            return None
+        return "as written" if fit(left, right) > fit(right, left) else "reversed"
+
+    clear_directions = {direction(left, right) for left, right in pairs} - {None}
+    usual = clear_directions.pop() if len(clear_directions) == 1 else None
     oriented = []
-    for (a, b), leaning in zip(pairs, leanings, strict=True):
-        if not leaning and len(usual) != 1 and key(a) != key(b) and key(a) in present:
-            problems.add(f"--columns {a}={b} can be read either way, as the table has both. Rename one in the table.")
+    for left, right in pairs:
+        chosen = direction(left, right) or usual
+        if chosen is None and key(left) != key(right) and key(left) in present:
+            fix = "Rename one in the table."
+            problems.add(f"--columns {left}={right} can be read either way, as the table has both. {fix}")
+        elif chosen == "reversed":
+            oriented.append((right, left))
         else:
-            oriented.append((a, b) if (leaning or max(usual, default=1)) > 0 else (b, a))
+            oriented.append((left, right))
     return oriented
 
 
@@ -133,6 +201,11 @@ def _nearest(name: str, headers: Iterable[str], cutoff: float) -> str | None:
 
 
 def _offer(name: str, headers: Sequence[str]) -> str:
-    if nearest := _nearest(name, [header for header in headers if header not in FIXED_COLUMNS], 0.6):
+    users_own = [header for header in headers if header not in FIXED_COLUMNS]
+    nearest = _nearest(name, users_own, 0.6)
+    if nearest:
         return f"Did you mean {quoted(nearest)}?"
-    return f"The table has {', '.join(map(quoted, headers[:30]))}{', ...' if len(headers) > 30 else ''}."
+    listed = ", ".join(map(quoted, headers[:30]))
+    if len(headers) > 30:
+        listed += ", ..."
+    return f"The table has {listed}."

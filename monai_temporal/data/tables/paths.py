@@ -19,7 +19,14 @@ _MAX_DEPTH = 64
 
 
 def read_paths(cells: pd.Series, *, folder: Path, must_exist: bool, problems: Problems) -> pd.Series:
-    """Absolute paths, from ones that are absolute or relative to `folder`. An empty cell stays empty."""
+    """Absolute paths, from ones that are absolute or relative to `folder`. An empty cell stays empty.
+
+    Args:
+        cells: one column's text, indexed by row number.
+        folder: where relative paths start.
+        must_exist: whether a missing file is a problem.
+        problems: gets what is wrong.
+    """
     paths = each(cells, _Finder(str(folder)).find)
 
     def describe(row: int) -> str:
@@ -58,8 +65,10 @@ class _Finder:
             self._listings[parent] = real, _listing(real)
         real, entries = self._listings[parent]
         matches = entries.get(_folded(name), [])
-        if name in matches or len(matches) == 1:
-            return os.path.join(real, name if name in matches else matches[0])
+        if name in matches:
+            return os.path.join(real, name)
+        if len(matches) == 1:
+            return os.path.join(real, matches[0])
         return path
 
 

@@ -21,7 +21,14 @@ _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]{1,7}):\1([0-9]{1,7})"'
 
 @dataclass
 class Survey:
-    """What one part of a workbook holds. `merged` has (column letters, first row, last row) for one-column ranges."""
+    """What one sheet of a workbook holds.
+
+    Args:
+        tags: the number of XML tags.
+        rows: the number of rows, with empty ones.
+        has_formulas: whether any cell is a formula.
+        merged: (column letters, first row, last row) of each merged range that is one column wide.
+    """
 
     tags: int = 0
     rows: int = 0
@@ -30,8 +37,14 @@ class Survey:
 
 
 def survey_workbook(path: Path, file: IO[bytes]) -> dict[str, Survey]:
-    """A survey of each sheet, by its name in the archive."""
-    sheets, other_tags = {}, 0
+    """A survey of each sheet, by its name in the archive.
+
+    Args:
+        path: the workbook's path, for messages.
+        file: the open workbook.
+    """
+    sheets = {}
+    other_tags = 0
     with zipfile.ZipFile(file) as archive:
         parts = archive.infolist()
         limits.require_at_most(path, len(parts), MAX_PARTS, "parts in the workbook")
@@ -80,6 +93,8 @@ def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
     while more := stream.read(_BLOCK):
         block = rest + more
         cut = block.rfind(b"<", -64)
-        block, rest = (block[:cut], block[cut:]) if cut >= 0 else (block, b"")
-        yield block
+        if cut < 0:
+            cut = len(block)
+        rest = block[cut:]
+        yield block[:cut]
     yield rest

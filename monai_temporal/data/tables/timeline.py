@@ -21,23 +21,34 @@ class Timeline:
         columns: the values of those of `date`, `day`, `month` and `visit` that the table has, in that order.
         cells: the table's text, for messages.
         patients: a number for each row's patient.
+        problems: gets what is wrong.
     """
 
     def __init__(
         self, columns: dict[str, pd.Series], *, cells: pd.DataFrame, patients: pd.Series, problems: Problems
     ) -> None:
         self._columns = {name: values for name, values in columns.items() if values.notna().any()}
-        self._cells, self._patients, self._problems = cells, patients, problems
+        self._cells = cells
+        self._patients = patients
+        self._problems = problems
         self._nothing = pd.Series(np.nan, index=cells.index)
         self.axis = self._choose_axis()
-        self.time = self._columns.get(self.axis, self._nothing) * (DAYS_PER_MONTH if self.axis == "month" else 1)
+        scale = DAYS_PER_MONTH if self.axis == "month" else 1
+        self.time = self._columns.get(self.axis, self._nothing) * scale
 
     @property
     def unit(self) -> Literal["day", "visit"] | None:
-        return None if not self.axis else "visit" if self.axis == "visit" else "day"
+        """The unit of `time`, or None if no image is dated."""
+        if not self.axis:
+            return None
+        return "visit" if self.axis == "visit" else "day"
 
     def check_agreement(self, series: pd.Series) -> None:
-        """`date` and `day` must give the same intervals. Months and visits are nominal, and need only keep order."""
+        """`date` and `day` must give the same intervals. Months and visits are nominal, and need only keep order.
+
+        Args:
+            series: a number for each row's series.
+        """
         for pair in combinations(self._columns, 2):
             if pair == ("date", "day"):
                 self._check_intervals()
@@ -45,7 +56,13 @@ class Timeline:
                 self._check_order(*pair, series)
 
     def place(self, *, day: pd.Series | None, date: pd.Series | None, undated_is_problem: bool) -> pd.Series:
-        """The time of each row's event on this axis, from its `<target>_day` and `<target>_date`."""
+        """The time of each row's event on this axis, NaN where there is none.
+
+        Args:
+            day: the values of `<target>_day`, if the table has it.
+            date: the values of `<target>_date` in days since 1970, if the table has it.
+            undated_is_problem: whether an event's time is a problem in a table with no dated image.
+        """
         given = {kind: values for kind, values in (("date", date), ("day", day)) if values is not None}
         placed = {kind: self._on_axis(values, kind) for kind, values in given.items()}
         order = sorted(placed, key=lambda kind: kind != self.axis)
@@ -57,10 +74,11 @@ class Timeline:
                 (placed["day"] - placed["date"]).abs() >= 1,
                 lambda row: f"{self._show(row, day.name, date.name)} are different days. Correct one of them.",
             )
-        has_time = self.time.notna().groupby(self._patients).transform("any") if self.axis else undated_is_problem
+        patient_is_dated = self.time.notna().groupby(self._patients).transform("any")
+        needs_a_time = patient_is_dated if self.axis else undated_is_problem
         for kind, values in given.items():
             cause = f"can't be placed among the images, which have no {kind}. Give them a `{kind}` column."
-            self._problems.add_cells(values.notna() & event.isna() & has_time, self._cells[values.name], cause)
+            self._problems.add_cells(values.notna() & event.isna() & needs_a_time, self._cells[values.name], cause)
         return event
 
     def _choose_axis(self) -> str:
@@ -77,12 +95,14 @@ class Timeline:
         if kind == "date" and "date" in self._columns:
             # A film with no hour, from the day of the event, may have been taken after it.
             day = np.floor(values)
-            values = values.mask((self._columns["date"] == day).groupby(self._patients).transform("any"), day)
+            has_such_a_film = (self._columns["date"] == day).groupby(self._patients).transform("any")
+            values = values.mask(has_such_a_film, day)
         if kind == self.axis or (kind, self.axis) == ("day", "month"):
             return values
         if self.axis not in ("date", "day") or kind not in self._columns:
             return self._nothing
-        return values + (self.time - self._columns[kind]).groupby(self._patients).transform("min")
+        offset = (self.time - self._columns[kind]).groupby(self._patients).transform("min")
+        return values + offset
 
     def _check_intervals(self) -> None:
         origin = self._columns["date"] - self._columns["day"]

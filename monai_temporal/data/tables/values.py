@@ -1,4 +1,4 @@
-"""Cells as numbers, classes and choices. A column's distinct values are each parsed once."""
+"""Cells as numbers, ids, boxes and choices. A column's distinct values are each parsed once."""
 
 from __future__ import annotations
 
@@ -39,6 +39,13 @@ _PER_YEAR = {"y": 1, "m": 12, "w": 365.25 / 7, "d": 365.25}
 
 
 def each(cells: pd.Series, parse: Callable[[Any], Any], dtype: Any = object) -> pd.Series:
+    """Like ``cells.map(parse)``, but with one call for each distinct value.
+
+    Args:
+        cells: a column.
+        parse: gives the result for one value.
+        dtype: the results' type.
+    """
     codes, distinct = pd.factorize(cells.to_numpy(), use_na_sentinel=False)
     parsed = np.fromiter(map(parse, distinct), dtype=dtype, count=len(distinct))
     return pd.Series(parsed[codes], index=cells.index, name=cells.name, dtype=dtype)
@@ -65,9 +72,14 @@ def plain(text: str) -> str:
 
 
 def number(text: str) -> float:
-    """The value of plain text, with a lone comma or point as the decimal mark. NaN if it has none."""
+    """The value of plain text, with a lone comma or point as the decimal mark. NaN if it has none.
+
+    Args:
+        text: a cell, as :func:`plain` gives it.
+    """
     if not _DECIMAL.fullmatch(text):
-        if not (grouped := _GROUPED.fullmatch(text)):
+        grouped = _GROUPED.fullmatch(text)
+        if not grouped:
             return math.nan
         text = text.replace(grouped["group"], "")
     value = float(text.replace(",", "."))
@@ -75,11 +87,22 @@ def number(text: str) -> float:
 
 
 def number_text(value: float) -> str:
+    """The shortest text that reads back as the same number.
+
+    Args:
+        value: a number, or NaN for an empty cell.
+    """
     return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
 
 
 def read_numbers(cells: pd.Series, *, separator: str, problems: Problems) -> pd.Series:
-    """Floats. Whether 1,250 is above a thousand is settled by the column's other values, or is a problem."""
+    """Floats. Whether 1,250 is above a thousand is settled by the column's other values, or is a problem.
+
+    Args:
+        cells: one column's text, indexed by row number.
+        separator: the file's separator, which hints at its decimal mark. Empty unless it is a text file.
+        problems: gets what is wrong.
+    """
     name = str(cells.name).rpartition("_")[2]
     unit = re.compile(rf"^(?:{name}|{name[0]}) ?(?=[0-9-])|(?<=[0-9]) ?(?:{name}s?|{name[0]})$")  # "Day 3", "V02"
     texts = each(cells, lambda text: unit.sub("", plain(text)))
@@ -88,11 +111,16 @@ def read_numbers(cells: pd.Series, *, separator: str, problems: Problems) -> pd.
 
     def parse(text: str) -> float:
         either = _EITHER.fullmatch(text)
-        if not either or either[1] in marks or (either[1] == "." and separator in ("", ",")):
+        if not either:
             return number(text)
-        if marks:
-            return number(text.replace(either[1], ""))
-        return number(text) if either[1] == "." and separator != ";" else math.inf
+        mark = either[1]
+        if mark in marks or (mark == "." and separator in ("", ",")):
+            return number(text)
+        if marks:  # The column's decimal mark is the other one.
+            return number(text.replace(mark, ""))
+        if mark == "." and separator != ";":
+            return number(text)
+        return math.inf  # ambiguous
 
     values = each(texts, parse, float)
     problems.add_cells(values.isna() & (texts != ""), cells, "isn't a number. Write one, or leave the cell empty.")
@@ -102,12 +130,28 @@ def read_numbers(cells: pd.Series, *, separator: str, problems: Problems) -> pd.
 
 
 def read_choices(cells: pd.Series, choices: Mapping[str, str], *, expected: str, problems: Problems) -> pd.Series:
-    chosen = each(cells, lambda text: choices.get(plain(text)) if plain(text) else "")
+    """One of a few values, or empty where unknown.
+
+    Args:
+        cells: one column's text, indexed by row number.
+        choices: the value that each spelling stands for.
+        expected: the choices in words, for messages.
+        problems: gets what is wrong.
+    """
+    texts = each(cells, plain)
+    chosen = each(texts, lambda text: choices.get(text) if text else "")
     problems.add_cells(chosen.isna(), cells, f"isn't {expected}. Correct it, or leave the cell empty.")
     return chosen.where(chosen.notna(), "")
 
 
 def read_ids(cells: pd.Series, *, required: bool, problems: Problems) -> pd.Series:
+    """Patients' ids, as text.
+
+    Args:
+        cells: one column's text, indexed by row number.
+        required: whether an empty cell is a problem.
+        problems: gets what is wrong.
+    """
     ids = each(cells, lambda text: unicodedata.normalize("NFC", text).replace("\xa0", " "))
     if required:
         problems.add_rows(ids == "", lambda _: "patient_id is empty. Fill it in, or delete the row.")
@@ -118,6 +162,12 @@ def read_ids(cells: pd.Series, *, required: bool, problems: Problems) -> pd.Seri
 
 
 def read_boxes(cells: pd.Series, *, problems: Problems) -> pd.Series:
+    """Each row's (x0, y0, x1, y1) in pixels, or None.
+
+    Args:
+        cells: one column's text, indexed by row number.
+        problems: gets what is wrong.
+    """
     boxes = each(cells, _box)
     cause = "isn't four numbers x0 y0 x1 y1 with x0 < x1 and y0 < y1. Correct it, or leave the cell empty."
     problems.add_cells(boxes.isna() & (each(cells, plain) != ""), cells, cause)
@@ -127,20 +177,39 @@ def read_boxes(cells: pd.Series, *, problems: Problems) -> pd.Series:
 def _box(text: str) -> Box | None:
     text = plain(text).strip("[]() ")
     parts = re.split(r", | ?; ?| ", text)  # these leave a decimal comma alone
-    box = tuple(number(part.strip()) for part in (parts if len(parts) == 4 else text.split(",")))
+    if len(parts) != 4:
+        parts = text.split(",")
+    box = tuple(number(part.strip()) for part in parts)
     return box if len(box) == 4 and box[0] < box[2] and box[1] < box[3] else None
 
 
 def age(text: str) -> float:
-    """Years, also from DICOM's `054Y` and `018M`. NaN for anything else."""
+    """Years, also from DICOM's `054Y` and `018M`. NaN for anything else.
+
+    Args:
+        text: a cell.
+    """
     match = _AGE.fullmatch(plain(text))
-    years = number(match[1]) / _PER_YEAR[(match[2] or "y")[0]] if match else math.nan
+    if not match:
+        return math.nan
+    unit = match[2] or "years"
+    years = number(match[1]) / _PER_YEAR[unit[0]]
     return years if 0 <= years <= 130 else math.nan
 
 
 def sex(text: str) -> str:
+    """F or M, or else the cell as it is. Empty where unknown.
+
+    Args:
+        text: a cell.
+    """
     return SEXES.get(plain(text), text) if plain(text) else ""
 
 
 def view(text: str) -> str:
+    """The projection in capitals. Empty where unknown.
+
+    Args:
+        text: a cell.
+    """
     return text.upper() if plain(text) else ""

@@ -22,7 +22,12 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, OSError, Runti
 
 
 def read_workbook(path: Path, names: Collection[str]) -> pd.DataFrame:
-    """Every cell of the sheet that has most of `names` in one row, as text and indexed by row number."""
+    """Every cell of the sheet that has most of `names` in one row, as text and indexed by row number.
+
+    Args:
+        path: the workbook.
+        names: the column names to look for.
+    """
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # on features that it would lose in saving
         try:
@@ -62,14 +67,17 @@ def _likeness(sheet: Any, names: Collection[str]) -> int:
     """How many of `names` a sheet's header has. With `image` and another, it is as good as any."""
     rows = list(islice(_rows(sheet), limits.HEADER_ROWS))
     score, place = find_header(rows, names)
-    return len(names) if score.known > 1 and "image" in map(key, rows[place]) else score.known
+    if score.known > 1 and "image" in map(key, rows[place]):
+        return len(names)
+    return score.known
 
 
 def _rows(sheet: Any, formulas: Any = None) -> Iterator[list[str]]:
     """Rows of text. A formula that was never calculated gives its own text, so that it isn't taken as empty."""
-    for cells, sources in zip(sheet.rows, repeat(None) if formulas is None else formulas.rows, strict=False):
+    formula_rows = repeat(()) if formulas is None else formulas.rows
+    for cells, sources in zip(sheet.rows, formula_rows, strict=False):
         row = ["" if cell.value is None else _text(cell) for cell in cells]
-        for place, source in enumerate(sources or ()):
+        for place, source in enumerate(sources):
             if source.data_type == "f" and cells[place].value is None and cells[place].data_type == "n":
                 row[place] = str(source.value)
         while row and not row[-1]:
@@ -96,7 +104,8 @@ def _text(cell: Any) -> str:
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0:
         zeros = cell.number_format  # the format 000 shows the number 7 as the id 007
-        return str(int(value)).zfill(0 if zeros.strip("0") else len(zeros))
+        width = 0 if zeros.strip("0") else len(zeros)
+        return str(int(value)).zfill(width)
     return str(value)
 
 
