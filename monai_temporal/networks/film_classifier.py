@@ -5,13 +5,18 @@ from __future__ import annotations
 import torch
 from torch import nn
 
-from monai_temporal.networks.joint_localiser import conv_block, local_contrast, standardise
+from monai_temporal.networks.layers import conv_block, local_contrast, standardise
 
 FILM_KINDS = ("chest", "knee", "other")
 
 
 class FilmClassifier(nn.Module):
-    """Map thumbnails (B, 1, 64, 64) to (B, 4): a logit for each of `FILM_KINDS`, then the logit that bone is bright."""
+    """Map thumbnails (B, 1, 64, 64) to (B, 4): a logit for each of `FILM_KINDS`, then the logit that bone is bright.
+
+    Example:
+        >>> FilmClassifier()(torch.zeros(2, 1, 64, 64)).shape
+        torch.Size([2, 4])
+    """
 
     size = 64
 

@@ -11,7 +11,11 @@ FILM_SIZE = 192
 
 
 def squeeze_films(films: torch.Tensor) -> torch.Tensor:
-    """Resize films (B, C, H, W) to the square that the network is trained on."""
+    """Resize films to the square that the network is trained on, (B, C, `FILM_SIZE`, `FILM_SIZE`).
+
+    Args:
+        films: (B, C, H, W).
+    """
     return functional.interpolate(films.float(), (FILM_SIZE, FILM_SIZE), mode="bilinear", antialias=True)
 
 
@@ -20,6 +24,10 @@ class LungUNet(UNet):
 
     H and W are multiples of 32. Each film is standardised first, so its brightness and contrast don't matter. With
     five halvings the deepest layer sees the whole chest, and so can outline an opaque lung from the ribs around it.
+
+    Example:
+        >>> LungUNet()(torch.zeros(2, 1, 32, 32)).shape
+        torch.Size([2, 3, 32, 32])
     """
 
     def __init__(self) -> None:

@@ -9,11 +9,22 @@ from monai_temporal.networks.standardise import Standardise
 
 
 class MemberLinear(nn.Module):
-    """`members` independent linear layers, applied at once: (members, B, inputs) to (members, B, outputs)."""
+    """`members` independent linear layers, applied at once: (members, B, inputs) to (members, B, outputs).
+
+    Args:
+        members: the number of layers.
+        inputs: the length of each one's input.
+        outputs: the length of each one's output.
+
+    Example:
+        >>> MemberLinear(3, 8, 4)(torch.zeros(3, 2, 8)).shape
+        torch.Size([3, 2, 4])
+    """
 
     def __init__(self, members: int, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-(inputs**-0.5), inputs**-0.5))
+        bound = inputs**-0.5
+        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.zeros(members * outputs))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -27,12 +38,19 @@ class RecalibrationMLP(nn.Module):
 
     Args:
         features: the length of a snapshot's feature vector.
+        classes: the number of logits.
         hidden: the hidden layer's width. Zero leaves the layer out, which makes the whole network linear.
         width: the embedding's length, which is that of the series' embeddings.
-        dropout: on the input features.
+        members: the number of networks in the ensemble.
+        dropout: the share of the input features that is dropped in training.
 
     Shapes:
         (B, features) to embeddings (members, B, width) and logits (members, B, classes).
+
+    Example:
+        >>> embeddings, logits = RecalibrationMLP(8, 5, hidden=16, width=4, members=3)(torch.zeros(2, 8))
+        >>> embeddings.shape, logits.shape
+        (torch.Size([3, 2, 4]), torch.Size([3, 2, 5]))
     """
 
     def __init__(
@@ -47,14 +65,20 @@ class RecalibrationMLP(nn.Module):
     ) -> None:
         super().__init__()
         self.members = members
-        self.standardise, self.dropout = Standardise(features), nn.Dropout(dropout)
-        self.hidden = nn.Sequential(MemberLinear(members, features, hidden), nn.ReLU()) if hidden else nn.Identity()
-        self.embed = MemberLinear(members, hidden or features, width)
+        self.standardise = Standardise(features)
+        self.dropout = nn.Dropout(dropout)
+        self.hidden: nn.Module
+        if hidden:
+            self.hidden = nn.Sequential(MemberLinear(members, features, hidden), nn.ReLU())
+            self.embed = MemberLinear(members, hidden, width)
+        else:
+            self.hidden = nn.Identity()
+            self.embed = MemberLinear(members, features, width)
+            nn.init.zeros_(self.embed.weight)  # with few patients, a linear network never unlearns its random start
         self.classify = MemberLinear(members, width, classes)
-        if not hidden:  # with few patients, a linear network never unlearns its random start
-            nn.init.zeros_(self.embed.weight)
 
     def forward(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        copies = self.dropout(self.standardise(features)).expand(self.members, -1, -1)
+        features = self.dropout(self.standardise(features))
+        copies = features.expand(self.members, -1, -1)
         embeddings = self.embed(self.hidden(copies))
         return embeddings, self.classify(embeddings)

@@ -18,14 +18,21 @@ class SpatialTransformer(nn.Module):
     network's loss. Each pair is treated alone, so padded visits in a batch change nothing.
 
     Args:
-        size: the side of the square at which the pair is compared.
+        size: the side of the square at which the pair is compared, in pixels.
         limit: the most that an entry of the matrix may differ from the identity's, the picture spanning -1 to 1.
             Below 0.5 no picture can be mirrored or collapsed.
+
+    Example:
+        >>> later = torch.eye(16)[None, None]
+        >>> aligned = SpatialTransformer()(torch.zeros(1, 1, 16, 16), later)
+        >>> torch.allclose(aligned, later, atol=1e-5)
+        True
     """
 
     def __init__(self, *, size: int = 64, limit: float = 0.3) -> None:
         super().__init__()
-        self.size, self.limit = size, limit
+        self.size = size
+        self.limit = limit
         blocks = [
             nn.Sequential(nn.Conv2d(before, after, 3, stride=2, padding=1), nn.GroupNorm(4, after), nn.ReLU())
             for before, after in pairwise((2, 16, 32, 32))
@@ -36,7 +43,12 @@ class SpatialTransformer(nn.Module):
         nn.init.zeros_(self.head.bias)
 
     def matrix(self, first: torch.Tensor, later: torch.Tensor) -> torch.Tensor:
-        """The map (B, 2, 3) from a place in `first` to the same place in `later`, as `affine_grid` takes it."""
+        """The map (B, 2, 3) from a place in `first` to the same place in `later`, as `affine_grid` takes it.
+
+        Args:
+            first: pictures (B, 1, H, W) of the first visit.
+            later: pictures of a later visit, of the same shape.
+        """
         if first.ndim != 4 or first.shape[1] != 1 or first.shape != later.shape:
             raise InputError(f"expected two batches (B, 1, H, W), got {tuple(first.shape)} and {tuple(later.shape)}")
         pair = functional.adaptive_avg_pool2d(torch.cat([first, later], dim=1), self.size)

@@ -6,7 +6,17 @@ from torch import nn
 
 
 class Standardise(nn.Module):
-    """Subtracts a mean and divides by a spread, both of the trailing `shape`. The identity until it is fitted."""
+    """Subtracts a mean and divides by a spread. The identity until it is fitted.
+
+    Args:
+        shape: the trailing dimensions of the features. Each entry has a mean and a spread of its own.
+
+    Example:
+        >>> standardise = Standardise(1)
+        >>> standardise.fit(torch.tensor([[1.0], [3.0]]))
+        >>> standardise(torch.tensor([[2.0]]))
+        tensor([[0.]])
+    """
 
     mean: torch.Tensor
     spread: torch.Tensor

@@ -10,7 +10,23 @@ from monai_temporal.utils.masking import masked_softmax, weighted_sum
 
 
 class TemporalTransformer(SeriesEncoder):
-    """Transformer layers over visits that carry a sinusoidal code of their rank, pooled by a learned query."""
+    """Transformer layers over visits that carry a sinusoidal code of their rank, pooled by a learned query.
+
+    Args:
+        features: the length of a visit's feature vector.
+        width: the embedding's length, an even number.
+        heads: the number of attention heads, which divides `width`.
+        layers: the number of transformer layers.
+        timed: also take `times` (B, T), in days.
+        dropout: the rate of dropout in each layer.
+
+    Shapes:
+        Features (B, T, features) and a mask (B, T), True for a real visit, to embeddings (B, width).
+
+    Example:
+        >>> TemporalTransformer(8, 16)(torch.zeros(2, 3, 8)).shape
+        torch.Size([2, 16])
+    """
 
     def __init__(
         self,
@@ -29,8 +45,9 @@ class TemporalTransformer(SeriesEncoder):
         self.query = nn.Linear(width, 1, bias=False)
 
     def pool(self, x: torch.Tensor, mask: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        rates = 1000 ** -torch.linspace(0, 1, self.width // 2, device=x.device)
-        angles = torch.arange(x.shape[1], device=x.device)[:, None] * rates
+        frequencies = 1000 ** -torch.linspace(0, 1, self.width // 2, device=x.device)
+        ranks = torch.arange(x.shape[1], device=x.device)
+        angles = ranks[:, None] * frequencies
         x = x + torch.cat([angles.sin(), angles.cos()], dim=1)
         for layer in self.layers:
             x = layer(x, src_key_padding_mask=~mask)
