@@ -125,7 +125,7 @@ def _copy_block(source: nn.Module, block: Any) -> None:
     _copy_layers(other_linears, [block.out, block.fc1, block.fc2])
     _copy_layers(_layers(source, nn.LayerNorm), [block.norm1, block.norm2])
     if block.scaled:
-        scales = [value for name, value in source.named_parameters() if "lambda" in name]
+        scales: list[torch.Tensor] = [value for name, value in source.named_parameters() if "lambda" in name]
         block.scales.copy_(torch.cat(scales))
 
 

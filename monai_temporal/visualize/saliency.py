@@ -64,7 +64,8 @@ def _signed_heat(network: SingleFilmNetwork, films: torch.Tensor, evidence: Evid
     encoder: Any = network.embedder.encoder
     if isinstance(encoder, ViTEncoder):
         # Patches reach the head through the last blocks' attention, and as themselves after the final norm.
-        layers: list[Any] = [block.norm1 for block in encoder.blocks[-4:]]
+        last_blocks: list[Any] = list(encoder.blocks)[-4:]
+        layers = [block.norm1 for block in last_blocks]
         layers.append(encoder.norm)
         tokens, gradients = _outputs_and_gradients(network, films, evidence, layers)
         return _token_heat(encoder, tokens, gradients)
@@ -106,9 +107,18 @@ def _wrapped_heat(network: SingleFilmNetwork, films: torch.Tensor, evidence: Evi
 def _wrapped_heat_of_one(network: SingleFilmNetwork, film: torch.Tensor, evidence: Evidence) -> torch.Tensor:
     encoder: Any = network.embedder.encoder
     calls: list[tuple[nn.Module, Any, Any]] = []
+
+    def record(layer: nn.Module, inputs: Any, output: Any) -> Any:
+        is_activation = isinstance(output, torch.Tensor) and output.ndim == 4 and output.is_floating_point()
+        if is_activation and not output.requires_grad:  # the module runs this layer under no_grad
+            with torch.enable_grad():
+                output = output.detach().requires_grad_().clone()
+        calls.append((layer, inputs, output))
+        return output
+
     with ExitStack() as hooks:
         for layer in encoder.modules():
-            hooks.enter_context(layer.register_forward_hook(lambda *call: calls.append(call)))
+            hooks.enter_context(layer.register_forward_hook(record))
         score = evidence(network.classify(film.detach().requires_grad_())).sum()
     _, (image,), (_, grid) = calls[-1]  # the encoder itself returns last
     outputs = [(layer, output) for layer, _, output in calls if isinstance(output, torch.Tensor)]

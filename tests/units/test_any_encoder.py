@@ -73,6 +73,12 @@ class Forgetful(nn.Module):
         return self.factor * self.layers(images)
 
 
+class Frozen(nn.Conv2d):
+    def forward(self, images):
+        with torch.no_grad():
+            return super().forward(images)
+
+
 def convolutions():
     """Its grid of 7 x 11 cells divides no image evenly."""
     first = [nn.Conv2d(1, 4, 5, stride=3, bias=False), nn.BatchNorm2d(4), nn.ReLU(inplace=True)]
@@ -163,6 +169,24 @@ def test_any_backbone_computes_what_transformers_does_and_has_every_use(family, 
     torch.testing.assert_close(
         square(images)[1].flatten(2), expected, rtol=1e-3, atol=1e-4 * expected.abs().max().item()
     )
+
+
+@pytest.mark.parametrize(
+    ("processor", "expected"),
+    [
+        ({"do_flip_channel_order": True}, 0.2),
+        ({"image_mean": 0.5, "image_std": 0.25, "include_top": True}, (0.2 - 0.5) / 0.25 / 0.25),
+        (
+            {"image_mean": 0.5, "image_std": 0.25, "rescale_offset": True, "rescale_factor": 2 / 255},
+            (-0.6 - 0.5) / 0.25,
+        ),
+    ],
+)
+def test_a_wrapped_backbone_sees_a_grey_level_as_its_processor_gives_it(processor, expected, tmp_path):
+    save(hf.DeiTConfig(**VIT), tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
+    encoder, _ = load_encoder(str(tmp_path), SIZE)
+    assert encoder.normalise(torch.full((1, 1, 1, 1), 0.2)).flatten().tolist() == pytest.approx([expected] * 3)
 
 
 def test_a_backbones_weights_are_the_same_at_every_load(tmp_path):
@@ -290,11 +314,13 @@ def test_a_classifier_with_a_users_module_scripts_and_exports(make, tmp_path):
     np.testing.assert_allclose(logits, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("source", ["grid", "activation", "input", "tokens"])
+@pytest.mark.parametrize("source", ["grid", "activation", "input", "tokens", "no gradient"])
 def test_a_map_lands_on_the_spot_that_the_evidence_names(source, tmp_path):
     layers = [nn.Conv2d(1, 8, 4, stride=4), nn.ReLU(inplace=True)]
     if source == "activation":
         layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    if source == "no gradient":
+        layers = [Frozen(1, 8, 4, stride=4), nn.ReLU(inplace=True)]
     if source == "input":
         layers = [nn.AvgPool2d(16), nn.Flatten(), nn.Linear(4, 8)]
     _, architecture = wrap_encoder(nn.Sequential(*layers), (32, 32))
