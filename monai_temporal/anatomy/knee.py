@@ -14,7 +14,8 @@ from monai_temporal.data.readers import body_part_doubt
 from monai_temporal.transforms.anatomy import UNREADABLE, Anatomy, Row
 from monai_temporal.transforms.crops import Box, Crop, Film, as_bytes
 from monai_temporal.transforms.field import WHOLE, on_whole_film
-from monai_temporal.transforms.joints import CropJoint, LocateJoints
+from monai_temporal.transforms.joint_crop import CropJoint
+from monai_temporal.transforms.joints import LocateJoints
 from monai_temporal.transforms.knee import KNEE_ZONES, KneeHalves, MirrorKnee, NormaliseKnee
 from monai_temporal.transforms.knee_side import SIDE_NAMES, lone_side, side_by_place
 from monai_temporal.transforms.quality import joint_problem
