@@ -2,7 +2,9 @@
 #   python -m monai.bundle run --bundle_root B --config_file B/configs/pipeline.yaml --manifest cohort.csv --output_dir RUN
 bundle_root: .
 anatomy: chest
+task: binary              # the kind of label: binary, ordinal, or a Target of your own
 manifest: null            # a CSV, TSV or .xlsx table with one row for each image
+dataset_dir: "@manifest"  # MONAI's name for it
 output_dir: null
 target: ventilation       # the column to predict
 preset: default           # from presets.yaml
@@ -21,12 +23,71 @@ half_weights: false       # store the bundle's weights in 16 bits
 
 # Changes to the preset, such as --recalibration#epochs 20
 preparation: {}
-encoder: {}
 pretraining: {}
 temporal: {}
 recalibration: {}
 
+# The parts of the classifier, which a second config file or a flag replaces. With `_mode_: callable` a part is
+# built anew for each fold, and the preset fills the arguments that it leaves open.
+encoder:
+  network:                # loads --encoder#name; any torch module can take its place
+    _target_: monai_temporal.networks.load_encoder
+    _mode_: callable
+loss:
+  _target_: monai_temporal.losses.PredictionLoss
+  _mode_: callable
+optimizer:
+  _target_: monai_temporal.engines.preset_optimizer
+  _mode_: callable
+train_transforms:
+  _target_: monai_temporal.transforms.RandAugmentBatch
+  _mode_: callable
+handlers: []              # attached to the trainer of every stage, as in [{_target_: MLFlowHandler}]
+
+train:
+  dataset:
+    _target_: monai_temporal.workflows.pipeline.CohortDataset
+    manifest: "@dataset_dir"
+    target: "@target"
+    columns: "@columns"
+    date_order: "@date_order"
+    pretrain_manifest: "@pretrain_manifest"
+    temporal_manifest: "@temporal_manifest"
+    temporal_target: "@temporal_target"
+  inferer:
+    _target_: SimpleInferer
+  trainer:
+    _target_: monai_temporal.workflows.pipeline.Pipeline
+    stage: pipeline
+    max_epochs: null      # null is the preset's
+    dataset: "@train#dataset"
+    inferer: "@train#inferer"
+    encoder: "@encoder"
+    loss: "@loss"
+    optimizer: "@optimizer"
+    train_transforms: "@train_transforms"
+    handlers: "@handlers"
+    preparation: "@preparation"
+    pretraining: "@pretraining"
+    temporal: "@temporal"
+    recalibration: "@recalibration"
+    bundle_root: "@bundle_root"
+    anatomy: "@anatomy"
+    task: "@task"
+    output_dir: "@output_dir"
+    preset: "@preset"
+    folds: "@folds"
+    seed: "@seed"
+    score: "@score"
+    reader: "@reader"
+    device: "@device"
+    work_dir: "@work_dir"
+    half_weights: "@half_weights"
+
 imports:
-  - $from monai_temporal.workflows.pipeline import main
+  - $from monai_temporal.workflows.options import run_as_typed
+  - $from monai_temporal.workflows.options import run_checked
+initialize:
+  - $run_as_typed()
 run:
-  - $main()
+  - $run_checked(@train#trainer)

@@ -4,12 +4,26 @@ bundle_root: .
 manifest: null    # of patients whom the model did not train on
 output_dir: null
 target: null      # null is the column that the bundle was trained on
-columns: {}
-date_order: null
-reader: {}
+columns: {}       # your own column names, as in image=Path,patient_id=MRN
+date_order: null  # dmy or mdy, where the dates leave it open
+reader: {}        # polarity, orientation or nifti_layout, where the files leave them open
 device: auto
 
+evaluator:
+  _target_: monai_temporal.workflows.site_calibration.SiteCalibrator
+  bundle_root: "@bundle_root"
+  manifest: "@manifest"
+  output_dir: "@output_dir"
+  target: "@target"
+  columns: "@columns"
+  date_order: "@date_order"
+  reader: "@reader"
+  device: "@device"
+
 imports:
-  - $from monai_temporal.workflows.site_calibration import main
+  - $from monai_temporal.workflows.options import run_as_typed
+  - $from monai_temporal.workflows.options import run_checked
+initialize:
+  - $run_as_typed()
 run:
-  - $main()
+  - $run_checked(@evaluator)
