@@ -17,6 +17,7 @@ test: .venv/developing
 lint: .venv/developing
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
+	.venv/bin/lint-imports --no-cache
 	.venv/bin/mypy
 
 .venv/installed: setup.cfg
@@ -31,10 +32,9 @@ lint: .venv/developing
 
 # The oldest release of each dependency that setup.cfg admits. TORCH=torch==2.8.0 makes that so for PyTorch too.
 FLOORS = $(shell sed -n '/^install_requires/,/^$$/{/ torch>=/d;s/>=/==/p;}' setup.cfg)
-LOWEST_TESTS := tests/tables tests/readers/test_reader_variants.py tests/readers/test_dicom_pipeline.py \
-	tests/units/test_image_networks.py tests/units/test_metrics.py tests/units/test_pretrained_sources.py \
-	tests/units/test_stage_trainer.py tests/lungs/test_visit_alignment.py \
-	tests/apps/test_cli.py
+LOWEST_TESTS := tests/data/tables tests/data/readers/test_reader_variants.py tests/data/readers/test_dicom_pipeline.py \
+	tests/networks/test_image_networks.py tests/networks/test_pretrained_sources.py tests/metrics/test_metrics.py \
+	tests/engines/test_stage_trainer.py tests/transforms/test_visit_alignment.py tests/apps/test_cli.py
 
 test-lowest: .venv-lowest/installed
 	$(TESTING) .venv-lowest/bin/pytest --numprocesses auto --dist loadfile $(LOWEST_TESTS)
@@ -57,7 +57,7 @@ label: .venv-label/installed
 test-label: label
 	.venv-label/bin/python $(PIP) hypothesis pytest pytest-xdist selenium
 	.venv-label/bin/python -c 'import monailabel'
-	$(TESTING) .venv-label/bin/pytest --numprocesses auto --dist loadfile tests/label tests/readers
+	$(TESTING) .venv-label/bin/pytest --numprocesses auto --dist loadfile tests/apps/label tests/data/readers
 
 .venv-label/installed: setup.cfg
 	$(PYTHON) -m venv .venv-label

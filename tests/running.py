@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-import yaml
 from monai.bundle import run
 
+from monai_temporal.bundle.config import Config
+from monai_temporal.training.intake import start_run
+from monai_temporal.utils.errors import exit_on_input_error
 from monai_temporal.utils.files import shipped_bundle
-from monai_temporal.workflows.intake import start_run
-from monai_temporal.workflows.settings import RunOptions
 
 CHEST, KNEE, TEXT = (shipped_bundle(f"{name}_classification") for name in ("covid_outcome", "knee_kl", "knee_kl_text"))
 QUICK = {"preset": "smoke", "folds": 2, "device": "cpu"}
@@ -20,6 +20,12 @@ QUICK = {"preset": "smoke", "folds": 2, "device": "cpu"}
 
 def run_config(bundle, config, **options):
     """Do in this process what ``python -m monai.bundle run`` does."""
+    with exit_on_input_error():
+        Config(bundle / "configs" / config, {"bundle_root": bundle, **options}).build("run")
+
+
+def run_in_monai(bundle, config, **options):
+    """Call ``monai.bundle.run``, as a user's program does."""
     options = {name: str(value) if isinstance(value, Path) else value for name, value in options.items()}
     run(config_file=str(bundle / "configs" / config), bundle_root=str(bundle), logging_file=False, **options)
 
@@ -31,19 +37,15 @@ def command(bundle, config, **options):
 
 
 def configured(bundle, **options):
-    """A run's options and its method."""
-    defaults, presets = (
-        yaml.safe_load((bundle / "configs" / f"{n}.yaml").read_text()) for n in ("pipeline", "presets")
-    )
-    defaults = {name: value for name, value in defaults.items() if name not in ("imports", "run")}
-    parsed = RunOptions.parse(defaults | QUICK | {"bundle_root": bundle} | options)
-    return parsed, parsed.method(presets)
+    """What a training with these options is asked to do."""
+    config = Config(bundle / "configs" / "pipeline.yaml", QUICK | options)
+    return config.build("train#trainer").recipe()
 
 
 def begin(bundle, **options):
     """A run that has read its cohort and trained nothing."""
-    parsed, method = configured(bundle, **options)
-    return start_run(parsed, method, torch.device(parsed.device))
+    recipe = configured(bundle, **options)
+    return start_run(recipe, torch.device(recipe.options.device))
 
 
 def free_port():

@@ -14,7 +14,7 @@ from running import command, predictions
 
 from monai_temporal.data.phantom import draw_chest, draw_knee
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 
 
 def run(*words, cwd):

@@ -9,7 +9,7 @@ from monai.utils import set_determinism
 
 from monai_temporal.workflows.settings import Method, RunOptions
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("bundles/*/docs/README.md")]
 WITH_EXAMPLES = [path for path in sorted(ROOT.glob("monai_temporal/**/*.py")) if ">>> " in path.read_text()]
 
