@@ -1,16 +1,19 @@
 """What `PrepareFilm` refuses, which side it gives a knee, and where its views lie on the film."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from readers.radiograph_variants import image, levels, save
+from radiograph_variants import image, levels, save
 from scipy import ndimage
 
-from monai_temporal.data.cache import FilmCache
-from monai_temporal.data.cohort import prepare_rows
+from monai_temporal.cohort.cache import FilmCache
+from monai_temporal.cohort.reading import read_cohort
 from monai_temporal.data.phantom import draw_chest, draw_knee
-from monai_temporal.data.tables import empty_rows
+from monai_temporal.data.tables import read_manifest
+from monai_temporal.targets import TASKS
 from monai_temporal.transforms import FinishFilm, PrepareFilm, average_reference
 from monai_temporal.utils.errors import UnusableImageError
 from monai_temporal.visualize.overlay import heat_on_film
@@ -217,8 +220,10 @@ def test_an_unreadable_knee_leaves_the_other_its_view_but_no_label_without_a_sid
     assert view.side == "R" and "too poor to read: the left joint" in view.note
     with pytest.raises(UnusableImageError, match="too poor to read: the left joint"):
         knees(row | {"side": "L"})
-    rows = empty_rows([str(row["image"])] * 3).assign(label=[np.nan, 2, 3], side=["", "", "R"])
+    copies = [shutil.copy(row["image"], tmp_path / f"copy{number}.png") for number in range(3)]
+    table = pd.DataFrame({"image": copies, "patient_id": list("abc"), "kl": [None, 2, 3], "side": ["", "", "R"]})
+    manifest = read_manifest(table, target="kl", target_per_patient=False, **TASKS.build("ordinal").reading())
     for _ in ("prepared", "cached"):
-        usable, unusable = prepare_rows(rows, FilmCache(tmp_path / "films", knees))
-        assert usable["side"].tolist() == ["R", "R"]
-        assert unusable["label"].tolist() == [2] and "no `side`" in unusable["reason"].item()
+        cohort = read_cohort({"manifest": manifest}, FilmCache(tmp_path / "films", knees))
+        assert cohort.rows["side"].tolist() == ["R", "R"]
+        assert cohort.unusable["label"].tolist() == [2] and "no `side`" in cohort.unusable["reason"].item()

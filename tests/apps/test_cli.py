@@ -27,7 +27,7 @@ def contents(folder):
 def test_help_loads_no_large_library():
     command = [sys.executable, "-X", "importtime", "-m", "monai_temporal.apps.cli", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(name in done.stdout for name in ("demo", "check", "bundle", "serve"))
+    assert all(name in done.stdout for name in ("train", "predict", "evaluate", "demo", "check", "bundle", "serve"))
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "argparse" in imported
     assert not imported & {"torch", "monai", "numpy", "pandas"}
@@ -44,6 +44,10 @@ def test_help_loads_no_large_library():
         ("check a --output_dir b --reader#polarity bonelow", "Did you mean bone_low?"),
         ("check a --output_dir b --anatomy knees", "Did you mean knee?"),
         ("check a", "required: --output_dir"),
+        ("train knee_kl_classification m.csv", "required: --output_dir"),
+        ("train knee_kl_classification m.csv --output_dir b --fold 2", "Did you mean --folds?"),
+        ("predict knee a --output_dir b", "knee is not a bundle"),
+        ("evaluate knee_kl_classification --output_dir b", "required: TABLE"),
         ("check a --output_dir=", "--output_dir: is empty"),
         ("check a --output_dir b", "a: no such file or folder"),
         ("bundle lung_segmentaton --output_dir b", "Did you mean lung_segmentation?"),

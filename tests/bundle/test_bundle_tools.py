@@ -5,15 +5,29 @@ import logging
 import numpy as np
 import pytest
 import torch
-from monai.bundle import ConfigWorkflow, ckpt_export, load, onnx_export, verify_metadata, verify_net_in_out
+from monai.bundle import (
+    ConfigParser,
+    ConfigWorkflow,
+    ckpt_export,
+    load,
+    onnx_export,
+    verify_metadata,
+    verify_net_in_out,
+)
 from running import CHEST, KNEE, TEXT
 
+from monai_temporal.bundle.config import Config
 from monai_temporal.utils.files import file_digest, read_json, shipped_bundle
-from monai_temporal.workflows.film_model import bundle_object
 
 SHIPPED = {"lungs": shipped_bundle("lung_segmentation"), "knee": KNEE, "chest": CHEST, "text": TEXT}
 TRAINED = ["lungs", "knee", "chest_run", "knee_run", "text_run"]
 EVERY = [*TRAINED, "chest", "text"]
+TRAINING_CONFIGS = [
+    path
+    for bundle in SHIPPED.values()
+    for path in sorted(bundle.glob("configs/*.yaml"))
+    if path.stem in ("pipeline", "pretrain", "temporal", "train", "ablation")
+]
 
 
 @pytest.fixture
@@ -35,8 +49,9 @@ def exported(export, bundle, path, **options):
 def films_and_logits(bundle):
     shape = read_json(bundle / "configs/metadata.json")["network_data_format"]["inputs"]["image"]["spatial_shape"]
     films = torch.rand(1, 1, *shape, generator=torch.Generator().manual_seed(0))
+    model = Config(bundle / "configs/inference.json", {"device": "cpu"}).build("model")
     with torch.no_grad():
-        return films, bundle_object(bundle, "model", device="cpu").network(films)
+        return films, model.network(films)
 
 
 @pytest.mark.parametrize("bundle", EVERY, indirect=True)
@@ -46,6 +61,24 @@ def test_a_bundle_has_the_zoos_layout_and_properties(bundle):
     workflow.initialize()
     assert workflow.check_properties() == []
     assert all((bundle / name).is_file() for name in ("LICENSE", "docs/README.md", "configs/logging.conf"))
+
+
+@pytest.mark.parametrize("config", TRAINING_CONFIGS, ids=lambda path: f"{path.parents[1].name}/{path.name}")
+def test_a_training_config_has_the_properties_that_monai_asks_for(config, tmp_path):
+    options = {"bundle_root": str(config.parents[1]), "manifest": "m.csv", "output_dir": str(tmp_path)}
+    workflow = ConfigWorkflow(str(config), workflow_type="train", logging_file=False, **options)
+    workflow.initialize()
+    assert workflow.check_properties() == []
+
+
+@pytest.mark.parametrize("bundle", [CHEST, KNEE, TEXT], ids=lambda bundle: bundle.name)
+def test_every_stages_config_has_the_pipelines_defaults(bundle):
+    pipeline = ConfigParser.load_config_file(bundle / "configs/pipeline.yaml")
+    options = set(pipeline) - {"loss", "train_transforms", "train"}
+    for path in TRAINING_CONFIGS:
+        if path.is_relative_to(bundle):
+            config = ConfigParser.load_config_file(path)
+            assert {name: config[name] for name in options} == {name: pipeline[name] for name in options}
 
 
 @pytest.mark.parametrize("bundle", EVERY, indirect=True)

@@ -2,15 +2,14 @@ import runpy
 import shutil
 import sys
 
-import pandas as pd
 import pytest
 from monai.bundle import run
-from running import CHEST, KNEE, QUICK, TEXT, edited, predictions, run_config
+from running import CHEST, KNEE, QUICK, TEXT, predictions, run_config, run_in_monai
 
-from monai_temporal.data.synthetic_films import Pools
+from monai_temporal.training.synthetic.films import Pools
 from monai_temporal.utils.files import shipped_bundle
-from monai_temporal.workflows import pipeline
 from monai_temporal.workflows.film_model import FilmModel
+from monai_temporal.workflows.pipeline import Pipeline
 
 LUNGS = shipped_bundle("lung_segmentation")
 AWKWARD = ["batch#2", "out/batch#2", "2025_01", "1e3", "0x10", "1.10", "None", "True", "a,b", "[old] a", "(a)", "@home"]
@@ -24,7 +23,11 @@ def typed(tmp_path, monkeypatch):
 
     def enter(*words, module="monai.bundle"):
         monkeypatch.setattr(sys, "argv", [module, *map(str, words)])
-        runpy.run_module(module, run_name="__main__", alter_sys=True)
+        try:
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
+        except SystemExit as stop:
+            if stop.code != 0:
+                raise
 
     return enter
 
@@ -33,12 +36,13 @@ def typed(tmp_path, monkeypatch):
 def understood(typed, monkeypatch):
     """The options and the method that a training command comes to."""
     found = []
-    monkeypatch.setattr(pipeline, "run_stage", lambda stage, *settings: found.append(settings))
+    monkeypatch.setattr(Pipeline, "run", lambda self: found.append(self.recipe()))
 
     def enter(*words):
         start = ["--config_file", CHEST / "configs/pipeline.yaml", "--bundle_root", CHEST, "--logging_file", False]
         typed("run", *start, "--manifest", "m.csv", "--output_dir", "out", *words)
-        return found.pop()
+        recipe = found.pop()
+        return recipe.options, recipe.method
 
     return enter
 
@@ -115,14 +119,21 @@ def test_the_anatomy_trainers_take_their_tables_as_typed(typed, monkeypatch, mod
     assert stop.value.code == [("knees#1", ("2025_01",)), {"drawings": 5, "seed": 0}]
 
 
-def test_without_bundle_root_the_configs_own_bundle_trains_and_predicts(chest_manifest, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    manifest = str(edited(chest_manifest, pd.DataFrame.copy, tmp_path / "m.csv"))
-    run(config_file=str(CHEST / "configs/train.yaml"), manifest=manifest, output_dir="run", logging_file=False, **QUICK)
-    film = str(chest_manifest.parent / "images/P0-0000_0.png")
-    run(config_file="run/bundle/configs/inference.json", dataset_dir=film, output_dir="out", logging_file=False)
-    run(config_file=str(LUNGS / "configs/inference.json"), dataset_dir=film, output_dir="lungs", logging_file=False)
-    assert predictions(tmp_path / "out")["error"][0] == predictions(tmp_path / "lungs")["error"][0] == ""
+def test_without_bundle_root_the_configs_own_bundle_trains_and_predicts(chest_manifest, typed, tmp_path):
+    def enter(config, *words):
+        typed("run", "--config_file", config, "--logging_file", False, *words)
+
+    film = chest_manifest.parent / "images/P0-0000_0.png"
+    enter(CHEST / "configs/train.yaml", "--manifest", chest_manifest, "--output_dir", "run", "--preset", "smoke")
+    enter("run/bundle/configs/inference.json", "--dataset_dir", film, "--output_dir", "out")
+    enter(LUNGS / "configs/inference.json", "--dataset_dir", film, "--output_dir", "lungs")
+    assert predictions(tmp_path / "here/out")["error"][0] == predictions(tmp_path / "here/lungs")["error"][0] == ""
+
+
+def test_a_path_that_monais_own_function_has_changed_is_refused(chest_manifest, tmp_path):
+    with pytest.raises(SystemExit, match="MONAI writes in place of a #"):
+        run_in_monai(CHEST, "train.yaml", manifest=chest_manifest, output_dir=tmp_path / "batch#2", **QUICK)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from readers.radiograph_variants import levels
+from radiograph_variants import levels
 from running import CHEST, KNEE, begin
 
 from monai_temporal.data.phantom import draw_chest

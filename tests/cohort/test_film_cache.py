@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from readers.radiograph_variants import levels
+from radiograph_variants import levels
 
-from monai_temporal.data.cache import FilmCache
+from monai_temporal.cohort.cache import FilmCache
 from monai_temporal.data.phantom import draw_knee
 from monai_temporal.transforms import PrepareFilm
 from monai_temporal.utils.errors import UnusableImageError

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monai_temporal.cohort.folds import make_plan
 from monai_temporal.data import find_series
-from monai_temporal.data.folds import make_plan
 from monai_temporal.data.tables import empty_rows
 from monai_temporal.utils.errors import InputError
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from monai_temporal.data.cohort import same_patients
+from monai_temporal.cohort.copies import same_patients
 from monai_temporal.data.fingerprints import copies, fingerprint, has_copy, load_fingerprints, save_fingerprints
 from monai_temporal.data.phantom import draw_chest, draw_knee
 from monai_temporal.transforms import PrepareFilm

@@ -10,10 +10,10 @@ from monai_temporal.losses import PredictionLoss, RecalibrationLoss
 from monai_temporal.networks import RecalibrationMLP, TextGuidedClassifier, load_encoder
 from monai_temporal.networks.pretrained import TINY
 from monai_temporal.networks.text_guided import embed_texts
+from monai_temporal.training.fitted import with_copies
+from monai_temporal.training.settings import Method
 from monai_temporal.transforms import RandAugmentBatch
 from monai_temporal.utils.errors import InputError
-from monai_temporal.workflows.fitted import with_copies
-from monai_temporal.workflows.settings import Method
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 CONFIGS = {

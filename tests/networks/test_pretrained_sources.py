@@ -1,19 +1,17 @@
 """A pretrained model's revision and its image processor. The hub is a local cache, read offline."""
 
 import json
-from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
 import torch
 import transformers
 import yaml
-from running import CHEST, KNEE, TEXT
+from running import CHEST, KNEE, TEXT, begin
 
 from monai_temporal.networks import load_encoder
+from monai_temporal.training.settings import Method
 from monai_temporal.utils.errors import InputError
-from monai_temporal.workflows import encoders
-from monai_temporal.workflows.settings import EncoderSettings, Method
 
 OLD = "a" * 40
 NEW = "b" * 40
@@ -86,12 +84,12 @@ def test_every_hub_model_of_the_presets_is_pinned(bundle):
         assert {name for name in names if "/" in name} <= set(PINNED)
 
 
-def test_a_run_records_the_commit_that_it_loaded(publish):
+def test_a_run_records_the_commit_that_it_loaded(publish, chest_manifest, tmp_path):
     publish("lab/recorded", OLD, seed=1)
-    loaded = {name: encoders.load_backbone(EncoderSettings(name=name)) for name in ("lab/recorded", "tiny-resnet")}
+    encoder = {"name": "lab/recorded", "size": (16, 16), "grid": (0, 0)}
+    run = begin(CHEST, manifest=chest_manifest, output_dir=tmp_path / "run", encoder=encoder)
     publish("lab/recorded", NEW, seed=2)
-    run = SimpleNamespace(memory={"backbone": loaded}, method=SimpleNamespace(text=SimpleNamespace(form="none")))
-    assert encoders.hub_revisions(run) == {"lab/recorded": OLD}
+    assert run.hub_revisions() == {"lab/recorded": OLD}
 
 
 def test_an_image_processor_that_was_not_downloaded_is_not_replaced_by_other_statistics(publish, tmp_path):

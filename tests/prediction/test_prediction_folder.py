@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from readers.radiograph_variants import image, levels, save
+from radiograph_variants import image, levels, save
 from running import edited, predictions, run_config
 
 from monai_temporal.data.phantom import draw_chest

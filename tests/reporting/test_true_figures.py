@@ -12,9 +12,9 @@ from running import CHEST, KNEE, QUICK, edited, metrics, predictions, run_config
 from stored.format_1_files import FORMAT_1
 
 from monai_temporal.data import Phantom
+from monai_temporal.reporting.shortcuts import either_way, shortcut_notes
 from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.workflows.film_model import FilmModel
-from monai_temporal.workflows.shortcuts import either_way, shortcut_notes
 
 PLAIN = QUICK | {"pretraining": {"epochs": 0}, "recalibration": {"distillation": 0}}
 

@@ -5,16 +5,16 @@ from ignite.engine import Events
 from running import CHEST, KNEE, QUICK, TEXT, begin, metrics, predictions, probabilities, run_config
 
 from monai_temporal.engines import trainer as trainer_module
+from monai_temporal.training.fold_stages import FoldStages
 from monai_temporal.utils.errors import InputError
-from monai_temporal.workflows.recalibration import RecalibrationStage
-from monai_temporal.workflows.teaching import teach
 
 pytestmark = pytest.mark.gpu
 
 
 def classifier_trainer(manifest, folder, **changes):
     run = begin(KNEE, manifest=manifest, output_dir=folder, device="cuda", recalibration=changes)
-    return RecalibrationStage(run, run.plan.folds[0], teach(run, run.plan.folds[0])).trainer(None)
+    stages = FoldStages(run, run.plan.folds[0])
+    return stages.classifier(stages.teaching()).trainer(None)
 
 
 @pytest.mark.parametrize("bundle", [CHEST, KNEE, TEXT], ids=lambda bundle: bundle.name)

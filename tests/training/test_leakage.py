@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 from running import CHEST, KNEE, TEXT, begin, edited
 
-from monai_temporal.workflows.cross_validation import fit_fold
-from monai_temporal.workflows.history import fit_history
+from monai_temporal.training.cross_validation import fit_fold
+from monai_temporal.training.fold_stages import FoldStages
 
 EVERYTHING = {"alignment": "conditional_mmd", "distillation": 1}
 CASES = {
@@ -21,7 +21,7 @@ CASES = {
 
 
 def fitted_state(run, fold):
-    model, history = fit_fold(run, fold), fit_history(run, fold)
+    model, history = fit_fold(run, fold), FoldStages(run, fold).history()
     state = model.fitted.weights | {"finish": model.fitted.finish.settings, "epochs": model.epochs}
     state |= {"calibration": asdict(model.fitted.calibration), "bank": model.teaching and model.teaching.embeddings}
     state |= {"history": history and (history.weights.read_bytes(), asdict(history.calibration))}

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from monai_temporal.workflows.panel import Panel, paces
+from monai_temporal.training.stacking import StackedTeacher, paces
 
 LABELLED, SERIES, ZONES, CHANNELS = 60, 240, 2, 24
 
@@ -25,7 +25,9 @@ def judged(series, labels, *, pace=True, classes=2):
     """The judgement with three networks that know nothing."""
     labels = np.where(np.arange(SERIES) < LABELLED, labels, -1)
     held = (np.arange(SERIES) % 3 == np.arange(3)[:, None]) & (labels >= 0)
-    return Panel(series, pace=pace).judge(labels, held, np.random.default_rng(0).standard_normal((3, SERIES, classes)))
+    return StackedTeacher(series, pace=pace).judge(
+        labels, held, np.random.default_rng(0).standard_normal((3, SERIES, classes))
+    )
 
 
 def test_the_pace_finds_the_rate_of_progression_with_no_label():
@@ -75,7 +77,9 @@ def test_a_network_that_reads_one_zone_of_the_first_film_does_not_pass_for_later
             series[:, 1:] = series[:, :1]
         held = np.arange(120) % 3 == np.arange(3)[:, None]
         logits = np.stack([np.outer(series[:, 0, 0].sum(axis=1), [0, 1])] * 3)
-        p_values.append(Panel(list(torch.from_numpy(series).float()), pace=True).judge(labels, held, logits).p_value)
+        p_values.append(
+            StackedTeacher(list(torch.from_numpy(series).float()), pace=True).judge(labels, held, logits).p_value
+        )
     assert np.sum(np.array(p_values) < 0.05) <= 4
 
 

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
+from monai_temporal.training.stage import StageStore
 from monai_temporal.utils.weights import load_tensors, save_tensors
-from monai_temporal.workflows.stages import Stages
 
 DAMAGE = {
     "emptied": lambda path: path.write_bytes(b""),
@@ -24,7 +24,7 @@ WRITERS = {
 @pytest.mark.parametrize("checksums", [True, False])
 def test_a_finished_stage_with_a_damaged_file_starts_again_and_says_so(damage, name, checksums, tmp_path, caplog):
     def stage():
-        return Stages(tmp_path).run("stage", [], lambda folder: WRITERS[name](folder / name))
+        return StageStore(tmp_path).folder("stage", [], lambda folder: WRITERS[name](folder / name))
 
     folder = stage()
     whole = (folder / name).read_bytes()
@@ -37,12 +37,12 @@ def test_a_finished_stage_with_a_damaged_file_starts_again_and_says_so(damage, n
 
 @pytest.mark.parametrize("checksums", [True, False])
 def test_a_whole_stage_is_not_done_again(checksums, tmp_path):
-    folder = Stages(tmp_path).run("stage", [], lambda folder: WRITERS["features.pt"](folder / "features.pt"))
+    folder = StageStore(tmp_path).folder("stage", [], lambda folder: WRITERS["features.pt"](folder / "features.pt"))
     if not checksums:
         (folder / "done").write_text("")
-    Stages(tmp_path).run("stage", [], lambda folder: pytest.fail("it was done again"))
+    StageStore(tmp_path).folder("stage", [], lambda folder: pytest.fail("it was done again"))
     assert load_tensors(folder / "features.pt")["features"].sum() == 2000
 
 
 def test_a_stage_keeps_the_key_of_format_version_1(tmp_path):
-    assert Stages(tmp_path).run("stage", [1, "a"], lambda folder: None).name == "stage-900c29a8eb67405195d9a071"
+    assert StageStore(tmp_path).folder("stage", [1, "a"], lambda folder: None).name == "stage-900c29a8eb67405195d9a071"

@@ -3,9 +3,8 @@ import pytest
 from running import CHEST, QUICK, begin, edited, metrics, run_config
 
 from monai_temporal.data import Phantom
-from monai_temporal.workflows.cross_validation import cross_validate, fit_final, fit_fold
-from monai_temporal.workflows.recalibration import RecalibrationStage
-from monai_temporal.workflows.teaching import teach
+from monai_temporal.training.cross_validation import cross_validate, fit_final, fit_fold
+from monai_temporal.training.fold_stages import FoldStages
 
 GATED = {"gate": True}
 
@@ -39,7 +38,7 @@ def test_a_members_validation_labels_never_reach_it_through_its_teacher(
         CHEST, manifest=edited(chest_manifest, unlabel_one, tmp_path / "m.csv"), output_dir=tmp_path, **options
     )
     other.__dict__["plan"] = run.plan
-    before, after = (teach(each, fold).advice for each in (run, other))
+    before, after = (FoldStages(each, fold).teaching().advice for each in (run, other))
     np.testing.assert_allclose(before[:, 0], after[:, 0], atol=1e-5)
     assert not np.allclose(before[:, 1], after[:, 1], atol=1e-3)
 
@@ -54,7 +53,7 @@ def test_the_last_epoch_is_kept_when_asked(chest_manifest, tmp_path):
     run = begin(CHEST, manifest=chest_manifest, output_dir=tmp_path, pretraining={"epochs": 0})
     overfitted = {"epochs": 25, "learning_rate": 0.03}
     best, last = (
-        RecalibrationStage(run.using(run.method.changed(recalibration=changes)), run.plan.final, None).fit()
+        FoldStages(run.using(run.method.changed(recalibration=changes)), run.plan.final).classifier(None).run()
         for changes in (overfitted, overfitted | {"keep_best": False})
     )
     assert best.epoch < last.epoch == 25

@@ -5,14 +5,14 @@ from running import KNEE
 from scipy.ndimage import binary_dilation
 from torch.nn import functional as F
 
+from monai_temporal.bundle.reader import Bundle, build_network
 from monai_temporal.data.phantom import draw_knee
 from monai_temporal.networks import SnapshotClassifier
 from monai_temporal.networks.pretrained import TINY
 from monai_temporal.transforms import NormaliseKnee
-from monai_temporal.transforms.prepare import View
+from monai_temporal.transforms.crops import Crop
 from monai_temporal.visualize.overlay import heat_on_film
 from monai_temporal.visualize.saliency import grad_cam
-from monai_temporal.workflows.film_model import build_network, load_network
 
 
 def as_films(knees):
@@ -20,8 +20,9 @@ def as_films(knees):
 
 
 def shipped_vit():
-    network, definition = load_network(KNEE)
-    untrained = build_network(definition)
+    bundle = Bundle.open(KNEE)
+    network = bundle.network()
+    untrained = build_network(bundle.inference["network_def"])
     untrained.head = network.head  # a new one is zero
     return network, untrained, 224
 
@@ -52,5 +53,5 @@ def test_a_map_lands_on_the_lesion_and_changes_when_the_weights_are_randomised(m
 def test_a_left_knees_map_is_mirrored_back_into_its_box():
     heat = np.zeros((1, 10, 10), np.float32)
     heat[0, :5, :5] = 1
-    placed = heat_on_film((40, 80), [View(np.zeros((10, 10)), (0.5, 0.0, 1.0, 1.0), side="L")], heat)
+    placed = heat_on_film((40, 80), [Crop(np.zeros((10, 10)), (0.5, 0.0, 1.0, 1.0), side="L")], heat)
     assert placed[:18, 62:].min() == 1 and not placed[:, :58].any() and not placed[22:].any()

@@ -7,8 +7,8 @@ import pytest
 import yaml
 from running import CHEST, KNEE, QUICK, TEXT, begin, metrics, predictions, run_config
 
-from monai_temporal.workflows.settings import Method, merged
-from monai_temporal.workflows.teaching import teach
+from monai_temporal.training.fold_stages import FoldStages
+from monai_temporal.training.settings import Method, merged
 
 ARMS = [
     "preset",
@@ -60,11 +60,12 @@ def test_every_arm_of_every_preset_is_a_valid_method(bundle):
 def test_controls_take_the_series_information_away(chest_run, chest_manifest, tmp_path):
     run = begin(CHEST, manifest=chest_manifest, output_dir=shutil.copytree(chest_run, tmp_path / "run"))
     real, zeros, shuffled, single, untrained = (
-        teach(run.using(run.method.changed(temporal={"control": control})), run.plan.folds[0])
+        FoldStages(run.using(run.method.changed(temporal={"control": control})), run.plan.folds[0]).teaching()
         for control in ("none", "zeros", "shuffled", "one_visit", "untrained")
     )
     assert real.embeddings.any() and not zeros.embeddings.any()
-    assert (shuffled.leads != real.leads).any() and (run.labels(shuffled.leads) == run.labels(real.leads)).all()
+    assert (shuffled.baselines != real.baselines).any()
+    assert (run.cohort.labels(shuffled.baselines) == run.cohort.labels(real.baselines)).all()
     assert real.attention.shape[1] == 3 and single.attention.shape[1] == 1
     assert not np.allclose(untrained.embeddings, real.embeddings)
 

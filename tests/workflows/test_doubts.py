@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from readers.radiograph_variants import image, levels, save
+from radiograph_variants import image, levels, save
 from running import edited, predictions, run_config
 
 from monai_temporal.data.phantom import draw_chest

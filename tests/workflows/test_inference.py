@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from readers.radiograph_variants import write_variants
+from radiograph_variants import write_variants
 from running import CHEST, QUICK, edited, metrics, predictions, probabilities, run_config
 
 from monai_temporal.data.phantom import Phantom, draw_chest

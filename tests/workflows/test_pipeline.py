@@ -7,8 +7,12 @@ import pytest
 from running import CHEST, KNEE, QUICK, TEXT, begin, configured, edited, metrics, predictions, probabilities, run_config
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
-from monai_temporal.workflows.flow import cohort_notes, scored_rows
-from monai_temporal.workflows.teaching import teach
+from monai_temporal.reporting.training_figures import run_notes
+from monai_temporal.training.fold_stages import FoldStages
+
+
+def scored_rows(run):
+    return run.cohort.scored_rows(run.plan.scored)
 
 
 def stages(folder):
@@ -151,10 +155,10 @@ def test_separate_tables_teach_and_are_never_scored(chest_manifest, tmp_path):
         output_dir=tmp_path,
     )
     assert set(run.cohort.rows["table"].iloc[scored_rows(run)]) == {"manifest"}
-    assert any(note.startswith("5 ids appear in more than one table") for note in cohort_notes(run))
+    assert any(note.startswith("5 ids appear in more than one table") for note in run_notes(run))
     fold = run.plan.folds[0]
     shared = {f"P0-{number:04d}" for number in range(35, 40)}
-    assert len(teach(run, fold).labels) == 25 - len(shared & fold.test)
+    assert len(FoldStages(run, fold).teaching().labels) == 25 - len(shared & fold.test)
 
 
 def test_a_split_column_is_followed(knee_manifest, tmp_path):
@@ -194,5 +198,5 @@ def test_mentors_change_what_a_model_learns(knee_run, knee_manifest, tmp_path):
 @pytest.mark.parametrize(("asked", "epochs"), [({}, 1), ({"epochs": 0}, 0), ({"epochs": 3}, 3)])
 def test_a_table_for_pretraining_switches_it_on_unless_told_otherwise(asked, epochs):
     options = {"manifest": "m.csv", "output_dir": "run", "preset": "default", "pretraining": asked}
-    assert configured(CHEST, pretrain_manifest="more.csv", **options)[1].pretraining.epochs == epochs
-    assert configured(CHEST, **options)[1].pretraining.epochs == asked.get("epochs", 0)
+    assert configured(CHEST, pretrain_manifest="more.csv", **options).method.pretraining.epochs == epochs
+    assert configured(CHEST, **options).method.pretraining.epochs == asked.get("epochs", 0)

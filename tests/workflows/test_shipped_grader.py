@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image, ImageOps
-from readers.radiograph_variants import image, levels, save, save_compressed
+from radiograph_variants import image, levels, save, save_compressed
 from running import KNEE, predictions, probabilities, run_config
 
 from monai_temporal.data.phantom import draw_chest, draw_knee
