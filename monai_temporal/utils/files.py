@@ -12,7 +12,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-StrPath = str | os.PathLike[str]
+StrPath = str | os.PathLike  # not PathLike[str], which isinstance refuses
 
 
 @contextmanager
