@@ -20,8 +20,9 @@ from sklearn.datasets import load_digits, load_sample_images
 
 from monai_temporal.data.phantom import draw_chest, draw_knee
 from monai_temporal.data.readers import read_radiograph
+from monai_temporal.transforms.crops import Crop
 from monai_temporal.transforms.film_check import CorrectPolarity, RecogniseFilm
-from monai_temporal.transforms.prepare import PrepareFilm, View
+from monai_temporal.transforms.prepare import PrepareFilm
 from monai_temporal.utils.errors import UnusableImageError
 
 
@@ -71,7 +72,7 @@ def open_picture(path: str) -> Image.Image:
     return Image.fromarray((255 * read_radiograph(path).pixels).round().astype(np.uint8))
 
 
-def views_of(prepare: PrepareFilm, path: str | Path) -> list[View]:
+def views_of(prepare: PrepareFilm, path: str | Path) -> list[Crop]:
     """What a bundle makes of a file: nothing if it is refused."""
     try:
         return prepare({"image": path}).views
@@ -145,7 +146,7 @@ def read_cases(data: Path, pictures: Path, scratch: Path) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)[["set", "kind", "choice", "image"]]
 
 
-def alike(first: list[View], second: list[View]) -> bool:
+def alike(first: list[Crop], second: list[Crop]) -> bool:
     """The same views, to one grey level."""
     return len(first) == len(second) and all(
         np.abs(a.pixels.astype(int) - b.pixels).max() <= 1 for a, b in zip(first, second, strict=True)

@@ -14,8 +14,9 @@ from PIL import Image, ImageOps
 from torch.nn import functional
 
 from monai_temporal.data.phantom import draw_knee
+from monai_temporal.transforms.crops import Crop
 from monai_temporal.transforms.joints import Box, Joint, LocateJoints
-from monai_temporal.transforms.prepare import PrepareFilm, View
+from monai_temporal.transforms.prepare import PrepareFilm
 
 
 def india_knees(data: str | Path, view: str = "single") -> pd.DataFrame:
@@ -38,7 +39,7 @@ def framing(joints: list[Joint]) -> str:
     return joints[0].framing if joints else "none"
 
 
-def outcome(views: list[View]) -> str:
+def outcome(views: list[Crop]) -> str:
     if len(views) != 1:
         return "two joints" if views else "refused"
     return "no joint" if views[0].note else "framing kept" if views[0].box == (0, 0, 1, 1) else "one joint"

@@ -16,6 +16,7 @@ from scipy import ndimage
 
 from monai_temporal.data.readers import read_radiograph
 from monai_temporal.data.tables import read_manifest
+from monai_temporal.metrics.dice import lung_dice
 from monai_temporal.transforms.lungs import SegmentLungs
 from monai_temporal.transforms.registration import RegisterVisits
 
@@ -72,7 +73,7 @@ def successive_visits(rows):
 
 
 def dice(one, other):
-    return (2 * ((one == other) & (one > 0)).sum() / ((one > 0).sum() + (other > 0).sum())).item()
+    return lung_dice(one, other).item()
 
 
 def main():

@@ -6,23 +6,25 @@ from pathlib import Path
 
 import fire
 import torch
-import torch.nn.functional as F
+from torch.nn import functional
 
 from monai_temporal.data.batches import Batch, batch_loader
-from monai_temporal.training.synthetic.films import Pools, film_batch
 from monai_temporal.engines.schedule import Schedule
 from monai_temporal.engines.trainer import Losses, StageTrainer
 from monai_temporal.networks.film_classifier import FILM_KINDS, FilmClassifier
+from monai_temporal.training.synthetic.films import Pools, film_batch
 from monai_temporal.utils.errors import exit_on_input_error
 from monai_temporal.utils.weights import save_weights
 
 
 class FilmCheckTrainer(StageTrainer):
+    """Trains on a picture's kind and, for a film, its polarity. It takes the arguments of :class:`StageTrainer`."""
+
     def losses(self, batch: Batch) -> Losses:
         logits = self.forward(batch["image"])
-        kind = F.cross_entropy(logits[:, :-1], batch["kind"], label_smoothing=0.01)
+        kind = functional.cross_entropy(logits[:, :-1], batch["kind"], label_smoothing=0.01)
         is_film = batch["kind"] != FILM_KINDS.index("other")
-        polarity = F.binary_cross_entropy_with_logits(logits[is_film, -1], batch["positive"][is_film])
+        polarity = functional.binary_cross_entropy_with_logits(logits[is_film, -1], batch["positive"][is_film])
         return {"loss": kind + polarity / 2, "kind": kind, "polarity": polarity}
 
 
@@ -51,8 +53,9 @@ def train_film_check(
         batch_size=schedule.batch_size,
     )
     torch.manual_seed(seed)
-    network, folder = FilmClassifier(), Path(output_dir)
-    FilmCheckTrainer(
+    network = FilmClassifier()
+    folder = Path(output_dir)
+    trainer = FilmCheckTrainer(
         network,
         batches,
         schedule,
@@ -60,7 +63,8 @@ def train_film_check(
         seed=seed,
         name="film check",
         folder=folder / "film_check",
-    ).run()
+    )
+    trainer.run()
     save_weights(network, folder / "film_check.pt", half=True)
 
 

@@ -6,33 +6,50 @@ from pathlib import Path
 
 import fire
 import torch
-import torch.nn.functional as F
+from torch.nn import functional
 
 from monai_temporal.data.batches import Batch, batch_loader
-from monai_temporal.training.synthetic.films import Pools, localiser_batch
 from monai_temporal.engines.schedule import Schedule
 from monai_temporal.engines.trainer import Losses, StageTrainer
 from monai_temporal.networks.joint_localiser import JointLocaliser
+from monai_temporal.training.synthetic.films import Pools, localiser_batch
 from monai_temporal.utils.errors import exit_on_input_error
 from monai_temporal.utils.weights import save_weights
 
 
 def vote_losses(votes: torch.Tensor, boxes: torch.Tensor) -> Losses:
-    """Score votes (B, 5, h, w) against boxes (B, K, 4) as `synthetic_legs` gives them. Cells answer for the nearest."""
+    """The localiser's loss, and its two parts. Each cell answers for the joint that is nearest to it.
+
+    Args:
+        votes: each cell's logit for a joint, that joint's centre in pixels, and the logarithms of its width and
+            height, (B, 5, h, w).
+        boxes: (B, K, 4). Each has its centre, from -1 to 1 across the window, and its width and height as shares
+            of the window.
+
+    Example:
+        >>> list(vote_losses(torch.zeros(1, 5, 8, 8), torch.tensor([[[0.0, 0.0, 0.5, 0.5]]])))
+        ['loss', 'presence', 'box']
+    """
     half = JointLocaliser.window / 2
-    centres, sizes = (boxes[..., :2, None, None] + 1) * half, boxes[..., 2:, None, None] * 2 * half
+    centres = (boxes[..., :2, None, None] + 1) * half
+    sizes = boxes[..., 2:, None, None] * 2 * half
     distances = (JointLocaliser.cell_centres(votes) - centres).square().sum(dim=2, keepdim=True)
     distance, nearest = distances.min(dim=1, keepdim=True)
-    centre, size = (values.take_along_dim(nearest, dim=1)[:, 0] for values in (centres, sizes))
+    centre = centres.take_along_dim(nearest, dim=1)[:, 0]
+    size = sizes.take_along_dim(nearest, dim=1)[:, 0]
     closeness = (-distance[:, 0] / (2 * JointLocaliser.stride**2)).clamp_min(-30).exp()
-    presence = F.binary_cross_entropy_with_logits(votes[:, :1], (1.3 * closeness).clamp_max(1))
+    presence = functional.binary_cross_entropy_with_logits(votes[:, :1], (1.3 * closeness).clamp_max(1))
     weights = closeness * (closeness > 0.1)
-    errors = torch.cat([2 * (votes[:, 1:3] - centre) / size, votes[:, 3:] - size.log()], dim=1)
+    centre_errors = 2 * (votes[:, 1:3] - centre) / size
+    size_errors = votes[:, 3:] - size.log()
+    errors = torch.cat([centre_errors, size_errors], dim=1)
     box = (errors.abs() * weights).sum() / weights.sum().clamp_min(1)
     return {"loss": 5 * presence + box, "presence": presence, "box": box}
 
 
 class LocaliserTrainer(StageTrainer):
+    """Trains on :func:`vote_losses`. It takes the arguments of :class:`StageTrainer`."""
+
     def losses(self, batch: Batch) -> Losses:
         return vote_losses(self.forward(batch["image"]), batch["boxes"])
 
@@ -63,10 +80,12 @@ def train_localiser(
         batch_size=schedule.batch_size,
     )
     torch.manual_seed(seed)
-    network, folder = JointLocaliser(), Path(output_dir)
-    LocaliserTrainer(
+    network = JointLocaliser()
+    folder = Path(output_dir)
+    trainer = LocaliserTrainer(
         network, batches, schedule, device=torch.device("cpu"), seed=seed, name="localiser", folder=folder / "localiser"
-    ).run()
+    )
+    trainer.run()
     save_weights(network, folder / "joint_localiser.pt", half=True)
 
 

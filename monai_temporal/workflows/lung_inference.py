@@ -21,19 +21,22 @@ from monai_temporal.data.readers.own_output import save_own_picture
 from monai_temporal.data.tables import write_table
 from monai_temporal.handlers.progress import progress_bar
 from monai_temporal.networks.lung_unet import FILM_SIZE, squeeze_films
+from monai_temporal.prediction.folder import TABLE, journalled, prediction_folder, report_outcome
+from monai_temporal.prediction.journal import Journal
+from monai_temporal.prediction.listing import check_wanted
 from monai_temporal.transforms.field import cut_out, read_exposed
 from monai_temporal.transforms.film_check import CorrectPolarity, RecogniseFilm
 from monai_temporal.transforms.lungs import labels_from_logits, mask_problem
 from monai_temporal.transforms.quality import picture_problem
+from monai_temporal.utils.describe import describe
 from monai_temporal.utils.errors import UnusableImageError
 from monai_temporal.utils.files import StrPath, file_digest
 from monai_temporal.utils.hardware import pick_device
 from monai_temporal.utils.settings import Settings
 from monai_temporal.utils.weights import load_weights
 from monai_temporal.workflows.inference import FilmDataset
-from monai_temporal.prediction.listing import check_wanted
-from monai_temporal.prediction.folder import TABLE, journalled, prediction_folder, report_outcome
-from monai_temporal.utils.describe import describe
+
+_REMEDY = "(--check_film False accepts it)"
 
 
 class _Reader(Settings):
@@ -55,6 +58,15 @@ class LoadChestFilmd(Transform):
         reader: the fields of `ReadOptions`.
         correct_polarity: turn negatives back, unless `reader` states the polarity.
         check_film: refuse a picture that isn't an upright chest film.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> from monai_temporal.data.phantom import draw_chest
+        >>> with TemporaryDirectory() as folder:
+        ...     Image.fromarray((255 * draw_chest(0).pixels).astype(np.uint8)).save(f"{folder}/chest.png")
+        ...     film = LoadChestFilmd()({"image": f"{folder}/chest.png"})
+        >>> film["image"].shape, film["source_shape"]
+        (torch.Size([1, 192, 192]), (128, 128))
     """
 
     def __init__(
@@ -65,7 +77,8 @@ class LoadChestFilmd(Transform):
         )
         self.settings = chosen.model_dump()
         self.options = ReadOptions(**chosen.reader.model_dump())
-        self.correct = CorrectPolarity() if chosen.correct_polarity and self.options.polarity == "header" else None
+        corrects = chosen.correct_polarity and self.options.polarity == "header"
+        self.correct = CorrectPolarity() if corrects else None
         self.recognise = RecogniseFilm() if chosen.check_film else None
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,29 +88,54 @@ class LoadChestFilmd(Transform):
         radiograph, part = read_exposed(path, self.options, 2 * FILM_SIZE, bars=True)
         whole = torch.from_numpy(radiograph.pixels)[None]
         film = cut_out(whole, part)
-        if self.recognise and self.recognise(film) != "chest":
-            raise UnusableImageError(path, "it doesn't look like an upright chest film (--check_film False accepts it)")
-        if self.recognise and (problem := picture_problem(whole, part, radiograph.source_shape)):
-            raise UnusableImageError(path, f"the chest {problem} (--check_film False accepts it)")
-        film = self.correct(film) if self.correct else film
+        if self.recognise:
+            if self.recognise(film) != "chest":
+                raise UnusableImageError(path, f"it doesn't look like an upright chest film {_REMEDY}")
+            if problem := picture_problem(whole, part, radiograph.source_shape):
+                raise UnusableImageError(path, f"the chest {problem} {_REMEDY}")
+        if self.correct:
+            film = self.correct(film)
         return {**data, "image": squeeze_films(film[None])[0], "source_shape": radiograph.source_shape, "part": part}
 
 
 class LungModel:
-    """Gives a manifest row's label map (H, W) at its source's size. Raises :class:`UnusableImageError`."""
+    """Gives a manifest row's label map (H, W) at its source's size. Raises :class:`UnusableImageError`.
+
+    Args:
+        network: untrained. It maps films (B, 1, H, W) to logits (B, 3, H, W) of the background, the right lung and
+            the left lung.
+        weights: its state dictionary's file, which is read on first use.
+        read: reads and checks a row's film.
+        inferer: calls the network.
+        device: where the network runs.
+
+    Example:
+        >>> from monai.inferers import SimpleInferer
+        >>> from monai_temporal.networks.lung_unet import LungUNet
+        >>> from monai_temporal.utils.files import shipped_bundle
+        >>> weights = shipped_bundle("lung_segmentation") / "models" / "model.pt"
+        >>> model = LungModel(LungUNet(), weights, LoadChestFilmd(), SimpleInferer(), device="cpu")
+        >>> model.network.training
+        False
+    """
 
     def __init__(
         self, network: nn.Module, weights: StrPath, read: LoadChestFilmd, inferer: Inferer, device: str = "auto"
     ) -> None:
-        self.read, self.inferer, self.device = read, inferer, pick_device(device)
-        self._untrained, self.weights = network, weights
+        self.read = read
+        self.inferer = inferer
+        self.device = pick_device(device)
+        self.weights = weights
+        self._untrained = network
 
     @cached_property
     def network(self) -> nn.Module:
+        """The trained network, on its device."""
         load_weights(self._untrained, self.weights)
         return self._untrained.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def load(self) -> Self:
+        """Read the weights now, so that a bad file is reported before any film is."""
         _ = self.network
         return self
 
@@ -106,15 +144,24 @@ class LungModel:
         steps = describe([self.read.settings, self.network, self.inferer])
         return [file_digest(self.weights), *steps, self.device.type]
 
-    @torch.no_grad()
     def __call__(self, row: Mapping[str, Any]) -> np.ndarray:
-        film = self.read(row)
+        """The label map of the film whose path the `row` has under ``image``."""
+        return self.segment(self.read(row), row["image"])
+
+    @torch.no_grad()
+    def segment(self, film: Mapping[str, Any], path: str) -> np.ndarray:
+        """The label map (H, W) of a film that has been read. An implausible one raises :class:`UnusableImageError`.
+
+        Args:
+            film: what `read` gave.
+            path: its file, for the error's message.
+        """
         logits = self.inferer(film["image"][None].to(self.device), self.network)[0]
         labels = torch.zeros(1, *film["source_shape"], dtype=torch.uint8)
         exposed = cut_out(labels, film["part"])
         exposed.copy_(labels_from_logits(logits.cpu(), exposed.shape[1:]))
         if problem := mask_problem(exposed):
-            raise UnusableImageError(row["image"], f"implausible lung mask: {problem}")
+            raise UnusableImageError(path, f"implausible lung mask: {problem}")
         return labels[0].numpy()
 
 
@@ -122,38 +169,47 @@ class LungEvaluator:
     """Write `masks/` and `predictions.csv` to `output_dir`. A bad file or an implausible mask costs one row.
 
     Each finished film is recorded at once, so after an interruption the same command does only the rest.
+
+    Args:
+        model: segments.
+        dataset: the films.
+        output_dir: takes the results.
     """
 
     def __init__(self, model: LungModel, dataset: FilmDataset, output_dir: StrPath | None) -> None:
-        self.model, self.dataset, self.output_dir = model, dataset, output_dir
+        self.model = model
+        self.dataset = dataset
+        self.output_dir = output_dir
 
-    def run(self) -> None:
+    def run(self) -> pd.DataFrame:
+        """Write the results, and give the table."""
         images = (row["image"] for row in self.dataset.data)
-        self.output = prediction_folder(self.output_dir, self.dataset.source, images).resolve()
+        folder = prediction_folder(self.output_dir, self.dataset.source, images).resolve()
         self.model.load()
         rows = []
-        with journalled(self.output, self.model.identity()) as journal, progress_bar("lungs", len(self.dataset)) as bar:
-            self.journal = journal
+        with journalled(folder, self.model.identity()) as journal, progress_bar("lungs", len(self.dataset)) as bar:
             for row in self.dataset.data:
-                rows.append({"image": row["name"], "patient_id": row["patient_id"], **self._outcome(row)})
+                outcome = self._outcome(row, folder, journal)
+                rows.append({"image": row["name"], "patient_id": row["patient_id"], **outcome})
                 bar.update()
             table = pd.DataFrame(rows)
-            write_table(table, self.output / TABLE)
-        report_outcome(table, self.output, "mask")
+            write_table(table, folder / TABLE)
+        report_outcome(table, folder, "mask")
+        return table
 
-    def _outcome(self, row: Mapping[str, Any]) -> dict[str, str]:
+    def _outcome(self, row: Mapping[str, Any], folder: Path, journal: Journal) -> dict[str, str]:
         try:
-            return {"mask": self._segment(row), "error": ""}
+            return {"mask": self._write_mask(row, folder, journal), "error": ""}
         except UnusableImageError as error:
             return {"mask": "", "error": error.cause}
 
-    def _segment(self, row: Mapping[str, Any]) -> str:
+    def _write_mask(self, row: Mapping[str, Any], folder: Path, journal: Journal) -> str:
         """The mask's path. Its name changes with the film and the model, so a link to it stays right for good."""
         check_wanted(row)
-        key = self.journal.key(row)
+        key = journal.key(row)
         stem = re.sub(r"[^\w-]", "_", Path(row["image"]).stem)[:40]
-        path = str(self.output / "masks" / f"{stem}_{key[:16]}.png")
-        if self.journal.find(key) != path:
+        path = str(folder / "masks" / f"{stem}_{key[:16]}.png")
+        if journal.find(key) != path:
             save_own_picture(Image.fromarray(self.model(row)), path)
-            self.journal.add(key, path, [path])
+            journal.add(key, path, [path])
         return path

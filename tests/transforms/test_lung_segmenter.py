@@ -9,10 +9,11 @@ from torch import nn
 
 from monai_temporal.data.phantom import draw_chest
 from monai_temporal.data.readers import read_mask, read_radiograph
+from monai_temporal.engines.lungs import FilmPool, LungTrainer
 from monai_temporal.engines.schedule import Schedule
+from monai_temporal.metrics.dice import lung_dice
 from monai_temporal.transforms.lung_augmentation import RandWardFilms, RandWardFilmsd
 from monai_temporal.transforms.lungs import SegmentLungs, SegmentLungsd, mask_problem
-from monai_temporal.workflows.lung_trainer import FilmPool, LungTrainer, lung_dice
 
 
 @pytest.fixture(scope="module")

@@ -4,10 +4,10 @@ import torch
 from PIL import Image
 
 from monai_temporal.data.phantom import draw_chest, draw_knee
-from monai_temporal.data.synthetic_films import read_pool
-from monai_temporal.data.synthetic_legs import NO_JOINT, draw_legs, window_boxes
 from monai_temporal.networks.film_classifier import FilmClassifier
 from monai_temporal.networks.joint_localiser import JointLocaliser
+from monai_temporal.training.synthetic.films import read_pool
+from monai_temporal.training.synthetic.legs import NO_JOINT, draw_legs, window_boxes
 from monai_temporal.utils.files import shipped_weights
 from monai_temporal.utils.weights import load_tensors, load_weights
 from monai_temporal.workflows.film_check_training import train_film_check

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from monai.bundle import run
 from PIL import Image
+from running import run_config, run_in_monai
 
 from monai_temporal.data.phantom import draw_chest, draw_knee
 from monai_temporal.utils.files import file_digest, shipped_bundle
@@ -17,8 +17,7 @@ BRIEFLY = {"steps_per_epoch": 1, "schedule#epochs": 1, "schedule#batch_size": 2,
 
 
 def run_bundle(config, root=BUNDLE, **options):
-    options = {name: str(value) if isinstance(value, Path) else value for name, value in options.items()}
-    run(config_file=str(root / "configs" / config), bundle_root=str(root), logging_file=False, **options)
+    run_in_monai(root, config, **options)
 
 
 def save(pixels, path):
@@ -72,11 +71,13 @@ def test_an_implausible_mask_is_an_error_and_is_not_written(tmp_path):
         ("inference.json", {"reader#polarty": "bone_low"}, "Did you mean --reader#polarity"),
         ("train.yaml", {"schedule#epoch": 1}, "Did you mean --schedule#epochs"),
         ("train.yaml", {"output_dir": "x"}, "--manifest is required"),
+        ("train.yaml", {"output_dir": "x", "manifest": []}, "--manifest is required"),
+        ("evaluate.yaml", {"output_dir": "x"}, "--manifest is required"),
     ],
 )
 def test_a_wrong_option_is_named(config, options, message):
     with pytest.raises(SystemExit, match=message):
-        run_bundle(config, **options)
+        run_config(BUNDLE, config, **options)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from running import metrics, run_config
 
 from monai_temporal.data.phantom import draw_chest
 from monai_temporal.utils.files import file_digest, shipped_bundle
-from monai_temporal.workflows.run_folder import locked
+from monai_temporal.utils.output_folder import locked
 
 BRIEFLY = {"steps_per_epoch": 1, "schedule#epochs": 1, "schedule#batch_size": 2, "device": "cpu"}
 WEIGHTS = "bundle/models/model.pt"

@@ -1,13 +1,16 @@
-# python -m monai.bundle run --bundle_root B --config_file B/configs/train.yaml --manifest masks.csv --output_dir RUN
+# Trains the segmenter on films with masks, and scores it on the patients who are split as val or test:
+#   python -m monai.bundle run --bundle_root B --config_file B/configs/train.yaml --manifest masks.csv --output_dir RUN
 bundle_root: .
-manifest: null          # a table, or a list of tables; a row with an empty `mask` is an unlabelled film
+manifest: null            # a table, or a list of tables; a row with an empty `mask` is an unlabelled film
+dataset_dir: "@manifest"  # MONAI's name for it
 output_dir: null
-columns: {}             # your own column names
+columns: {}               # your own column names, as in image=Path,patient_id=MRN
+date_order: null          # dmy or mdy, where the dates leave it open
 seed: 0
 device: auto
-initial_weights: null   # a model.pt to fine-tune; null starts from random weights
-augmentation: 0.6       # scales the probability of each augmentation
-unlabelled_share: 0.0   # of each batch for self-training on films with no mask; 0 leaves them out
+initial_weights: null     # a model.pt to fine-tune; null starts from random weights
+augmentation: 0.6         # scales the probability of each augmentation
+unlabelled_share: 0.0     # of each batch for self-training on films with no mask; 0 leaves them out
 steps_per_epoch: 250
 schedule:
   epochs: 24
@@ -18,7 +21,54 @@ schedule:
   cosine: true
   averaging: 0.998
 
+# The parts, which a second config file or a flag replaces. With `_mode_: callable` a part is built when the training
+# starts: the network under `seed`, the optimiser with `schedule`, and the transform with `augmentation` as `strength`.
+network:                  # films (B, 1, 192, 192) to logits (B, 3, 192, 192): background, right lung, left lung
+  _target_: monai_temporal.networks.lung_unet.LungUNet
+  _mode_: callable
+loss:                     # takes those logits, and each pixel's share of the three classes
+  _target_: monai_temporal.losses.lungs.LungLoss
+  _mode_: callable
+optimizer:
+  _target_: monai_temporal.engines.preset_optimizer
+  _mode_: callable
+train_transforms:         # or dictionary transforms of `image` (1, 192, 192) and `label` (2, 192, 192): right, left
+  _target_: monai_temporal.transforms.lung_augmentation.RandWardFilms
+  _mode_: callable
+handlers: []              # attached to the trainer, as in [{_target_: MLFlowHandler}]
+
+train:
+  dataset:
+    _target_: monai_temporal.workflows.lung_training.MaskDataset
+    manifest: "@dataset_dir"
+    columns: "@columns"
+    date_order: "@date_order"
+  inferer:
+    _target_: SimpleInferer
+  trainer:
+    _target_: monai_temporal.workflows.lung_training.LungTraining
+    max_epochs: null      # null is the schedule's
+    dataset: "@train#dataset"
+    inferer: "@train#inferer"
+    network: "@network"
+    loss: "@loss"
+    optimizer: "@optimizer"
+    train_transforms: "@train_transforms"
+    handlers: "@handlers"
+    bundle_root: "@bundle_root"
+    output_dir: "@output_dir"
+    seed: "@seed"
+    device: "@device"
+    initial_weights: "@initial_weights"
+    augmentation: "@augmentation"
+    unlabelled_share: "@unlabelled_share"
+    steps_per_epoch: "@steps_per_epoch"
+    schedule: "@schedule"
+
 imports:
-  - $from monai_temporal.workflows.lung_training import main
+  - $from monai_temporal.workflows.options import run_as_typed
+  - $from monai_temporal.workflows.options import run_checked
+initialize:
+  - $run_as_typed()
 run:
-  - $main()
+  - $run_checked(@train#trainer)
