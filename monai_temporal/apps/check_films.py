@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ import pandas as pd
 import torch
 from PIL import Image
 
-from monai_temporal.apps.check_input import CLASSES, Anatomy, CheckOptions, spread
+from monai_temporal.apps.check_input import CheckOptions, Inspection, placed_rows, spread
+from monai_temporal.apps.check_kinds import KINDS, CohortKind
 from monai_temporal.bundle.reader import Bundle
 from monai_temporal.cohort.cache import FilmCache
 from monai_temporal.cohort.cohort import MAIN
@@ -33,41 +34,40 @@ from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.visualize.contact_sheet import Tile, contact_sheet, thumbnail
 
 SHEET_FILMS = 36
-_BUNDLES = {"chest": "covid_outcome_classification", "knee": "knee_kl_classification"}
-_MOST = 1 / 3
+_LEAST_SHARE = 1 / 3
 
 
-@dataclass(frozen=True, eq=False)
-class Inspection:
-    """`rows` and `unusable` are a :class:`Cohort`'s. Their `place` is the position of their row in the manifest."""
+def recognise(images: Sequence[str], reader: Mapping[str, str]) -> CohortKind | None:
+    """The kind of cohort whose anatomy at least a third of the readable films show.
 
-    rows: pd.DataFrame
-    unusable: pd.DataFrame
-    notes: list[str]
-    sheet: Image.Image | None = None
-
-
-def recognise(images: Sequence[str], reader: Mapping[str, str]) -> Anatomy | None:
-    """The anatomy that at least a third of the readable `images` show."""
-    kind_of, kinds = RecogniseFilm(), Counter[str]()
+    Args:
+        images: the films' paths.
+        reader: the reader's options.
+    """
+    recognise_film = RecogniseFilm()
+    shown = Counter[str]()
     for image in images:
         with suppress(UnusableImageError):
             film = read_radiograph(image, options=ReadOptions(**reader), min_size=256)
-            kinds[kind_of(torch.from_numpy(film.pixels)[None])] += 1
-    anatomy = max(CLASSES, key=kinds.__getitem__)
-    return anatomy if kinds[anatomy] >= max(1, _MOST * kinds.total()) else None
+            shown[recognise_film(torch.from_numpy(film.pixels)[None])] += 1
+    commonest = max(KINDS, key=lambda anatomy: shown[anatomy])
+    if shown[commonest] < max(1, _LEAST_SHARE * shown.total()):
+        return None
+    return KINDS[commonest]
 
 
-def inspect(manifest: Manifest, anatomy: Anatomy, options: CheckOptions, *, from_folder: bool) -> Inspection:
+def inspect(manifest: Manifest, kind: CohortKind, options: CheckOptions, *, from_folder: bool) -> Inspection:
     """Prepare every film, settle the rows' roles, and draw the contact sheet.
 
     Args:
+        manifest: the table, or the folder's listing.
+        kind: of the cohort. Its shipped bundle prepares the films.
+        options: the command's.
         from_folder: a run will get only the usable films, so the others can't stop it.
     """
-    bundle = Bundle(shipped_bundle(_BUNDLES[anatomy]))
+    bundle = Bundle(shipped_bundle(kind.bundle))
     method = _method(bundle, options)
-    rows = manifest.rows.rename_axis("place").reset_index()
-    rows["patient_id"] = rows["patient_id"].mask(rows["patient_id"] == "", "\0" + rows["image"])
+    rows = placed_rows(manifest)
     try:
         settings, notes = suit_to_cohort(rows, bundle.anatomy, method.preparation, options.reader, stop=not from_folder)
         if not from_folder:
@@ -80,10 +80,10 @@ def inspect(manifest: Manifest, anatomy: Anatomy, options: CheckOptions, *, from
         cohort = read_cohort({MAIN: replace(manifest, rows=rows)}, _NoCache(Path(), prepare))
     except NoUsableFilmError as error:
         return Inspection(rows.iloc[:0], error.unusable, notes)
-    target = options.target_for(anatomy)
+    target = options.target_for(kind)
     notes += [f"A run would report: {note}" for note in cohort.notes]
     if cohort.rows["label"].notna().any():
-        notes += _plan_notes(cohort.rows.assign(label=cohort.scored_labels), anatomy, target, method)
+        notes += _plan_notes(cohort.rows.assign(label=cohort.scored_labels), bundle.task.classes, target, method)
     sheet = _sheet(manifest, cohort.rows, prepare, settings, target, method.encoder.field)
     return Inspection(cohort.rows, cohort.unusable, notes, sheet)
 
@@ -102,10 +102,10 @@ class _NoCache(FilmCache):
         return "", self.prepare(row)
 
 
-def _plan_notes(rows: pd.DataFrame, anatomy: Anatomy, target: str, method: Method) -> list[str]:
+def _plan_notes(rows: pd.DataFrame, classes: int, target: str, method: Method) -> list[str]:
     inner = method.recalibration.inner_folds
     try:
-        plan = make_plan(rows, classes=CLASSES[anatomy], target=target, folds=None, inner=inner, seed=0)
+        plan = make_plan(rows, classes=classes, target=target, folds=None, inner=inner, seed=0)
     except InputError as error:
         return [f"A run would refuse this cohort: {error}"]
     return [f"A run would report: {note}" for note in plan.notes]
@@ -121,9 +121,11 @@ def _sheet(
 ) -> Image.Image:
     """Films with a note come first and fill up to half of the sheet. The others are a seeded sample."""
     films = rows.sort_values("note", ascending=False).drop_duplicates("place").sort_values("place")
-    noted, others = films[films["note"] != ""], films[films["note"] == ""]
+    noted = films[films["note"] != ""]
+    others = films[films["note"] == ""]
     noted = noted.iloc[spread(len(noted), max(SHEET_FILMS // 2, SHEET_FILMS - len(others)))]
-    places = [*noted["place"], *others["place"].iloc[spread(len(others), SHEET_FILMS - len(noted))]]
+    others = others.iloc[spread(len(others), SHEET_FILMS - len(noted))]
+    places = [*noted["place"], *others["place"]]
     shown = []
     for place in places:
         row = manifest.rows.iloc[place].to_dict()
@@ -138,7 +140,15 @@ def _sheet(
 
 def _caption(manifest: Manifest, place: int, side: str, target: str) -> str:
     """No path is shown, since an export's folders are often named after the patient."""
-    text, label = manifest.understood.iloc[place], manifest.rows["label"].iloc[place]
-    times = [f"{name} {text[name]}" for name in ("date", "day", "month", "visit") if text.get(name)]
-    parts = [text["patient_id"][:24] or "no id", *times[:1], side, "" if pd.isna(label) else f"{target} {label:.0f}"]
-    return ", ".join(part.removeprefix("date ") for part in parts if part)
+    text = manifest.understood.iloc[place]
+    label = manifest.rows["label"].iloc[place]
+    parts = [text["patient_id"][:24] or "no id"]
+    for unit in ("date", "day", "month", "visit"):
+        if text.get(unit):
+            parts.append(text[unit] if unit == "date" else f"{unit} {text[unit]}")
+            break
+    if side:
+        parts.append(side)
+    if pd.notna(label):
+        parts.append(f"{target} {label:.0f}")
+    return ", ".join(parts)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from pydantic import Field
 
+from monai_temporal.apps.check_kinds import KINDS, KNEES, CohortKind
 from monai_temporal.data.readers import read_headers, refused_view, scan_folder
 from monai_temporal.data.readers.dicom import RAW
 from monai_temporal.data.tables import Manifest, empty_rows, headers, read_manifest, values
@@ -23,9 +25,6 @@ from monai_temporal.data.tables.problems import Problems
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.settings import Settings
 
-Anatomy = Literal["chest", "knee"]
-DEFAULT_TARGETS: dict[Anatomy, str] = {"chest": "ventilation", "knee": "kl_grade"}
-CLASSES: dict[Anatomy, int] = {"chest": 2, "knee": 5}
 _PERSONAL = re.compile(r"birth|born|dob|geburt|naissance|nacimiento|name")
 _WORDS = values.YES_NO | values.ROMAN
 
@@ -35,7 +34,7 @@ class CheckOptions(Settings):
 
     source: Path
     target: str | None = None
-    anatomy: Anatomy | None = None
+    anatomy: Literal["chest", "knee"] | None = None
     columns: str | None = None
     date_order: DateOrder | None = None
     preset: str = "default"
@@ -43,66 +42,106 @@ class CheckOptions(Settings):
     reader: dict[str, str] = Field(default_factory=dict)
     preparation: dict[str, str] = Field(default_factory=dict)
 
-    def target_for(self, anatomy: Anatomy) -> str:
-        return self.target or DEFAULT_TARGETS[anatomy]
+    def target_for(self, kind: CohortKind) -> str:
+        """The column with the labels: the one that was named, or else the usual one for this `kind` of cohort."""
+        return self.target or kind.target
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    """What became of a manifest's rows. Their `place` is their position in the manifest.
+
+    Args:
+        rows: the usable ones. Where the films were decoded, they are a :class:`Cohort`'s.
+        unusable: the others, each with its `reason`.
+        notes: what a reader should know.
+        sheet: the contact sheet, if one was drawn.
+    """
+
+    rows: pd.DataFrame
+    unusable: pd.DataFrame
+    notes: list[str]
+    sheet: Image.Image | None = None
 
 
 class TableInput:
-    """A manifest. Its labels are read by the anatomy, which may not be known until some films have been seen."""
+    """A manifest. How its labels are read depends on the anatomy, which may take a look at some films.
+
+    Args:
+        options: their `source` is the table.
+    """
 
     def __init__(self, options: CheckOptions) -> None:
         self.options = options
-        self._read: dict[Anatomy, Manifest] = {}
-        known, problems = headers.known_names([options.target] if options.target else []), Problems(options.source)
+        self._read: dict[CohortKind, Manifest] = {}
+        known = headers.known_names([options.target] if options.target else [])
+        problems = Problems(options.source)
         pairs = headers.parse_pairs(options.columns)
         grid = read_grid(options.source, known=known, pairs=pairs, optional=[], problems=problems)
-        self._cells, self._grid = grid[0], None if problems.count else grid
-        if sure := options.anatomy or self._named_by_target:
-            self.manifest(sure)  # a faulty table is refused before any network is loaded
+        self._cells = grid[0]
+        self._grid = None if problems.count else grid
+        kind = KINDS[options.anatomy] if options.anatomy else self._named_by_target
+        if kind:
+            self.manifest(kind)  # a faulty table is refused before any network is loaded
 
     @property
-    def _named_by_target(self) -> Anatomy | None:
-        names = {headers.key(name) for name in ([self.options.target] if self.options.target else self._cells)}
-        named = [anatomy for anatomy, target in DEFAULT_TARGETS.items() if headers.key(target) in names]
+    def _named_by_target(self) -> CohortKind | None:
+        columns = [self.options.target] if self.options.target else self._cells
+        keys = {headers.key(name) for name in columns}
+        named = [kind for kind in KINDS.values() if headers.key(kind.target) in keys]
         return named[0] if len(named) == 1 else None
 
     @property
-    def hint(self) -> Anatomy | None:
+    def hint(self) -> CohortKind | None:
         """What the columns suggest."""
-        knees = any(self._cells[name].any() for name in ("side", "box") if name in self._cells)
-        return self._named_by_target or ("knee" if knees else None)
+        if self._named_by_target:
+            return self._named_by_target
+        has_joints = any(self._cells[name].any() for name in ("side", "box") if name in self._cells)
+        return KNEES if has_joints else None
 
     def sample(self, count: int) -> list[str]:
-        """Paths of films from all over the table."""
+        """The paths of up to `count` films from all over the table."""
         if "image" not in self._cells:
             return []
         cells = self._cells["image"].iloc[spread(len(self._cells), count)]
         folder = self.options.source.parent.resolve()
         return read_paths(cells, folder=folder, must_exist=False, problems=Problems(folder)).tolist()
 
-    def manifest(self, anatomy: Anatomy) -> Manifest:
-        """The table as a run reads it. It need not have the default target."""
-        if anatomy not in self._read:
-            options, target = self.options, self.options.target_for(anatomy)
-            self._read[anatomy] = read_manifest(
-                options.source, target=target, classes=CLASSES[anatomy], target_per_patient=anatomy == "chest",
-                columns=options.columns, date_order=options.date_order, grid=self._grid,
-                require_target=bool(options.target) or target in self._cells,
-            )  # fmt: skip
-        return self._read[anatomy]
+    def manifest(self, kind: CohortKind) -> Manifest:
+        """The table as a run on this `kind` of cohort reads it. It need not have the default target."""
+        if kind not in self._read:
+            target = self.options.target_for(kind)
+            self._read[kind] = read_manifest(
+                self.options.source,
+                target=target,
+                classes=kind.classes,
+                target_per_patient=kind.per_patient,
+                columns=self.options.columns,
+                date_order=self.options.date_order,
+                grid=self._grid,
+                require_target=bool(self.options.target) or target in self._cells,
+            )
+        return self._read[kind]
 
 
 class FolderInput:
-    """A folder of films, or one film. All that is known of them comes from their DICOM headers."""
+    """A folder of films, or one film. All that is known of them comes from their DICOM headers.
+
+    Args:
+        options: their `source` is the folder or the film.
+        skip: a file that is no film, such as an earlier contact sheet.
+    """
 
     hint = None
 
     def __init__(self, options: CheckOptions, *, skip: Path) -> None:
-        self.options, path = options, options.source.resolve()
         if options.columns or options.date_order:
             raise InputError("--columns and --date_order are for a table, and this is a folder or a film")
+        self.options = options
+        path = options.source.resolve()
         self._root = path if path.is_dir() else path.parent
-        self._files = [file for file in (scan_folder(path) if path.is_dir() else [path]) if file != skip.resolve()]
+        files = scan_folder(path) if path.is_dir() else [path]
+        self._files = [file for file in files if file != skip.resolve()]
         if not self._files:
             raise InputError(f"{options.source} holds no images")
 
@@ -116,26 +155,47 @@ class FolderInput:
         return self._headers["view"].map(refused_view).mask(self._headers["raw"], RAW)
 
     def sample(self, count: int) -> list[str]:
+        """The paths of up to `count` frontal films from all over the folder."""
         frontal = [file for file, refusal in zip(self._files, self.refusals, strict=True) if not refusal]
         return [str(frontal[place]) for place in spread(len(frontal), count)]
 
-    def manifest(self, anatomy: Anatomy) -> Manifest:
-        """A row for each file, with an empty column for the labels."""
+    def listing(self, *, header_sides: bool = False) -> Manifest:
+        """A row for each file.
+
+        Args:
+            header_sides: take each film's side from its header. A film of both knees often names one side, so where
+                films are decoded, the joints that are found decide, as in a run.
+        """
         facts = self._headers.drop(columns="raw")
-        # A film of both knees often names one side. So where films are decoded, the joints found decide, as in a run.
-        if anatomy == "chest" or not self.options.table_only:
+        if not header_sides:
             facts = facts.assign(side="")
-        days = facts["date"].to_numpy(object).astype("datetime64[s]") - np.datetime64(0, "s")
+        since_1970 = facts["date"].to_numpy(object).astype("datetime64[s]") - np.datetime64(0, "s")
         rows = empty_rows([str(file) for file in self._files]).assign(
             name=[str(file.relative_to(self._root)) for file in self._files],
-            time=days / np.timedelta64(1, "D"),
+            time=since_1970 / np.timedelta64(1, "D"),
             **facts.drop(columns="date"),
         )
-        text = facts.assign(age=facts["age"].map(values.number_text)).drop(columns=["side"] * (anatomy == "chest"))
+        text = facts.assign(age=facts["age"].map(values.number_text))
         text.insert(0, "image", rows["image"])
-        if (target := self.options.target_for(anatomy)) not in text:
-            text[target] = ""
         return Manifest(self.options.source, "day" if rows["time"].notna().any() else None, rows, text)
+
+    def manifest(self, kind: CohortKind) -> Manifest:
+        """The listing for this `kind` of cohort, with an empty column for the labels."""
+        listing = self.listing(header_sides=kind.sided and self.options.table_only)
+        text = listing.understood
+        if not kind.sided:
+            text = text.drop(columns="side")
+        target = self.options.target_for(kind)
+        if target not in text:
+            text[target] = ""
+        return replace(listing, understood=text)
+
+
+def placed_rows(manifest: Manifest) -> pd.DataFrame:
+    """A `manifest`'s rows, each with its `place` in it. A film with no id is a patient of its own."""
+    rows = manifest.rows.rename_axis("place").reset_index()
+    rows["patient_id"] = rows["patient_id"].mask(rows["patient_id"] == "", "\0" + rows["image"])
+    return rows
 
 
 def spread(length: int, count: int) -> np.ndarray:
@@ -148,18 +208,32 @@ def without_free_text(manifest: Manifest, target: str) -> tuple[Manifest, list[s
 
     A column of yes and no or of small numbers is kept, since it may be a later run's target. So is its event's time,
     under any heading.
+
+    Args:
+        manifest: the table as it was read.
+        target: the column with the labels.
     """
     table = manifest.understood
-    known = [headers.key(name) for name in headers.known_names([target])]
     labels = {headers.key(name) for name in table if _may_be_labels(table[name])}
-    usable = dict.fromkeys(known + [label + ending for label in sorted(labels) for ending in ("", "day", "date")])
-    for name in (name for name in table if headers.key(name) in labels and name not in headers.FIXED_COLUMNS):
-        label = values.each(table[name], lambda text: values.YES_NO.get(values.plain(text), np.nan), float)
-        if label.notna().equals(table[name] != "") and label.eq(1).any():
-            usable |= dict.fromkeys(map(headers.key, event_columns(table, name, label=label)))
-    rank = {key: place for place, key in enumerate(usable)}
-    kept = sorted((name for name in table if headers.key(name) in rank), key=lambda name: rank[headers.key(name)])
-    return replace(manifest, understood=table[kept]), [name for name in table if headers.key(name) not in rank]
+    usable = [headers.key(name) for name in headers.known_names([target])]
+    for label in sorted(labels):
+        usable += [label, f"{label}day", f"{label}date"]
+    for name in table:
+        if headers.key(name) in labels and name not in headers.FIXED_COLUMNS:
+            usable += _event_keys(table, name)
+    kept = [name for name in table if headers.key(name) in usable]
+    kept.sort(key=lambda name: usable.index(headers.key(name)))
+    dropped = [name for name in table if name not in kept]
+    return replace(manifest, understood=table[kept]), dropped
+
+
+def _event_keys(table: pd.DataFrame, name: str) -> list[str]:
+    """The keys of the columns that may date the event `name`. None unless it is a yes or no, with some yes."""
+    label = values.each(table[name], lambda text: values.YES_NO.get(values.plain(text), np.nan), float)
+    is_yes_or_no = label.notna().equals(table[name] != "")
+    if not (is_yes_or_no and label.eq(1).any()):
+        return []
+    return [headers.key(column) for column in event_columns(table, name, label=label)]
 
 
 def _may_be_labels(cells: pd.Series) -> bool:

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
 
 import pandas as pd
 
-from monai_temporal.apps.check_input import CLASSES, Anatomy
+from monai_temporal.apps.check_kinds import CohortKind
 from monai_temporal.data.series import find_series
 
-SET_ASIDE, DUPLICATE, NOTE, NOT_SCORED = "set aside", "duplicate", "note", "not scored"
-_REASONS, _EXAMPLES = 8, 3
+SET_ASIDE = "set aside"
+DUPLICATE = "duplicate"
+NOTE = "note"
+NOT_SCORED = "not scored"
+_MOST_CAUSES = 8
+_MOST_EXAMPLES = 3
 
 
 def findings(rows: pd.DataFrame, unusable: pd.DataFrame) -> pd.DataFrame:
-    """A row for each thing to know about a film. `rows` have `pixels`, `note` and `reason` if they were decoded."""
+    """A row for each thing to know about a film.
+
+    Args:
+        rows: the usable ones. They have `pixels`, `note` and `reason` if they were decoded.
+        unusable: the others, each with its `reason`.
+    """
     parts = [unusable.assign(finding=SET_ASIDE, detail=unusable["reason"])]
     if "pixels" in rows:
         files = rows.sort_values("place").drop_duplicates("image")
@@ -29,62 +39,98 @@ def findings(rows: pd.DataFrame, unusable: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([part.sort_values("row")[columns] for part in parts]).rename(columns={"name": "image"})
 
 
-def counts(rows: pd.DataFrame, anatomy: Anatomy, target: str) -> Iterator[str]:
-    """Lines on the usable `rows`."""
+def counts(rows: pd.DataFrame, kind: CohortKind, target: str) -> Iterator[str]:
+    """Lines on the films, the patients and their labels.
+
+    Args:
+        rows: the usable ones.
+        kind: of the cohort.
+        target: the column with the labels.
+    """
     patient = "patient" if "patient" in rows else "patient_id"
+    patients = rows.drop_duplicates(patient)
+
+    text = f"{rows['image'].nunique():,}"
+    if kind.sided and "pixels" in rows:
+        text += f", showing {len(rows):,} {kind.labelled}"
+    yield summary_line("Images", text)
+
+    text = f"{rows['patient_id'].nunique():,}"
+    if rows[patient].ne(rows["patient_id"]).any():
+        text += f" ({len(patients):,} once ids that share a film are joined)"
+    yield summary_line("Patients", text)
+
+    dated = rows["time"].notna()
+    visits = rows[dated].drop_duplicates(["patient_id", "time"])
+    text = f"{len(visits):,}"
+    if not dated.all():
+        text += f", and {rows['image'][~dated].nunique():,} undated images"
+    yield summary_line("Visits", text)
+
     series = find_series(rows, by=["patient_id", "side"])
-    longest = f" (the longest has {max(map(len, series))} visits)" if series else ""
-    undated = rows["image"][rows["time"].isna()].nunique()
-    knees = f", showing {len(rows):,} knees" if anatomy == "knee" and "pixels" in rows else ""
-    yield _line("Images", f"{rows['image'].nunique():,}{knees}")
-    joined = f" ({rows[patient].nunique():,} once ids that share a film are joined)"
-    yield _line(
-        "Patients", f"{rows['patient_id'].nunique():,}{joined * rows[patient].ne(rows['patient_id']).any().item()}"
-    )
-    visits = len(rows[rows["time"].notna()].drop_duplicates(["patient_id", "time"]))
-    yield _line("Visits", f"{visits:,}" + f", and {undated:,} undated images" * bool(undated))
-    yield _line("Series", f"{len(series):,}{longest}")
-    units = rows.drop_duplicates(patient) if anatomy == "chest" else rows
-    unit = "patients" if anatomy == "chest" else "knees"
-    yield _line("Labels", f"{target}, in {unit}: {_classes(units['label'], anatomy)}")
+    text = f"{len(series):,}"
+    if series:
+        text += f" (the longest has {max(map(len, series))} visits)"
+    yield summary_line("Series", text)
+
+    labels = patients["label"] if kind.per_patient else rows["label"]
+    yield summary_line("Labels", f"{target}, in {kind.labelled}: {_classes(labels, kind)}")
     if "reason" in rows and rows["label"].notna().any():
-        yield _line("Can be scored", _classes(rows["label"][rows["reason"] == ""], anatomy))
+        yield summary_line("Can be scored", _classes(rows["label"][rows["reason"] == ""], kind))
     if (rows["split"] != "").any():
-        splits = rows.drop_duplicates(patient)["split"].replace("", "none").value_counts()
-        yield _line("Split", "patients: " + ", ".join(f"{count:,} {name}" for name, count in splits.items()))
+        splits = patients["split"].replace("", "none").value_counts()
+        yield summary_line("Split", "patients: " + ", ".join(f"{count:,} {name}" for name, count in splits.items()))
     if "found_by" in rows:
-        found = rows["found_by"].value_counts().reindex(["supplied", "model", "none"], fill_value=0)
-        text = "{:,} supplied, {:,} found, {:,} without".format(*found)
-        yield _line("Lung masks" if anatomy == "chest" else "Joint boxes", text)
+        found = Counter(rows["found_by"])
+        text = f"{found['supplied']:,} supplied, {found['model']:,} found, {found['none']:,} without"
+        yield summary_line(kind.regions, text)
 
 
 def details(found: pd.DataFrame, *, decoded: bool) -> Iterator[str]:
-    """Lines on :func:`findings`. A file is named without its folders, which are often named after the patient."""
+    """Lines on each kind of finding, with its commonest causes.
+
+    Args:
+        found: what :func:`findings` gave.
+        decoded: duplicates and unusable films were looked for, so that a count of zero is worth a line.
+    """
     titles = {DUPLICATE: "Duplicates", SET_ASIDE: "Set aside", NOTE: "Look at", NOT_SCORED: "Teach only"}
-    for kind, title in titles.items():
-        part = found[found["finding"] == kind]
-        if len(part) or (decoded and kind in (DUPLICATE, SET_ASIDE)):
-            yield _line(title, f"{len(part):,}")
-        causes = part.assign(detail="same pixels as another file") if kind == DUPLICATE else part
-        groups = sorted(causes.groupby("detail"), key=lambda group: -len(group[1]))
-        for cause, group in groups[:_REASONS]:
-            names = [PurePath(name.replace("\\", "/")).name for name in group["image"][:_EXAMPLES]]
-            examples = "" if kind == NOT_SCORED else f" [{', '.join(names)}{', ...' * (len(group) > _EXAMPLES)}]"
+    for finding, title in titles.items():
+        part = found[found["finding"] == finding]
+        if len(part) or (decoded and finding in (DUPLICATE, SET_ASIDE)):
+            yield summary_line(title, f"{len(part):,}")
+        if finding == DUPLICATE:
+            part = part.assign(detail="same pixels as another file")
+        groups = sorted(part.groupby("detail"), key=lambda group: -len(group[1]))
+        for cause, group in groups[:_MOST_CAUSES]:
+            examples = "" if finding == NOT_SCORED else f" [{_examples(group['image'])}]"
             yield f"  {len(group):>6,}  {cause}{examples}"
-        if rest := sum(len(group) for _, group in groups[_REASONS:]):
+        rest = sum(len(group) for _, group in groups[_MOST_CAUSES:])
+        if rest:
             yield f"  {rest:>6,}  for other reasons"
 
 
-def printable(line: str) -> str:
-    """A user's text can't steer the terminal, and a file name in another encoding can't fail to print."""
-    return re.sub(r"[\0-\t\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", line)
+def printable(text: str) -> str:
+    """A user's `text` can't steer the terminal, and a file name in another encoding can't fail to print."""
+    return re.sub(r"[\0-\t\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
-def _line(title: str, text: str) -> str:
+def summary_line(title: str, text: str) -> str:
+    """A line of the summary, with its `title` in one column and its `text` in the next."""
     return f"{title:<15}{text}"
 
 
-def _classes(labels: pd.Series, anatomy: Anatomy) -> str:
-    names = ("no", "yes") if anatomy == "chest" else [f"of grade {grade}" for grade in range(CLASSES[anatomy])]
-    parts = [f"{(labels == label).sum():,} {name}" for label, name in enumerate(names)] * bool(labels.notna().any())
-    return ", ".join(parts + [f"{labels.isna().sum():,} unknown"] * bool(labels.isna().any())) or "none"
+def _examples(images: pd.Series) -> str:
+    """The first few files, without their folders, which are often named after the patient."""
+    names = [PurePath(image.replace("\\", "/")).name for image in images[:_MOST_EXAMPLES]]
+    if len(images) > _MOST_EXAMPLES:
+        names.append("...")
+    return ", ".join(names)
+
+
+def _classes(labels: pd.Series, kind: CohortKind) -> str:
+    parts = []
+    if labels.notna().any():
+        parts += [f"{(labels == label).sum():,} {words}" for label, words in enumerate(kind.class_words)]
+    if labels.isna().any():
+        parts.append(f"{labels.isna().sum():,} unknown")
+    return ", ".join(parts) or "none"

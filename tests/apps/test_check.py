@@ -1,17 +1,22 @@
 """``monai-temporal check`` on tables and on folders as a PACS exports them."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pydicom
 import pytest
+from monai.bundle import ConfigParser
 from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
+from monai_temporal.apps.check_kinds import KINDS
 from monai_temporal.apps.cli import main
+from monai_temporal.bundle.reader import Bundle
 from monai_temporal.data.phantom import Phantom, draw_chest, draw_knee
 from monai_temporal.data.tables import read_manifest
 from monai_temporal.visualize.contact_sheet import BOX_COLOUR, LEFT_COLOUR, RIGHT_COLOUR
@@ -212,3 +217,19 @@ def test_real_knees_are_recognised_among_chests_and_a_bilateral_film_gets_two_ro
     assert "Anatomy knee (from the films)" in said and "Set aside 2" in said
     written = table(tmp_path / "out/manifest.csv")
     assert (written["patient_id"] + written["side"]).tolist() == ["0L", "0R", "1L", "1R", "2L", "3"]
+
+
+@pytest.mark.parametrize("kind", KINDS.values(), ids=list(KINDS))
+def test_a_table_is_read_as_the_shipped_bundle_reads_it(kind):
+    bundle = Bundle.open(kind.bundle)
+    assert kind.anatomy == bundle.anatomy.name == bundle.anatomy.film_kind
+    assert kind.per_patient == bundle.anatomy.per_patient
+    assert kind.sided == bundle.anatomy.sided
+    assert bundle.task.reading() == {"classes": kind.classes}
+    assert kind.target == ConfigParser.load_config_file(bundle.configs / "pipeline.yaml")["target"]
+
+
+def test_checking_only_the_table_does_not_wait_for_monai(cohort, tmp_path):
+    script = "import sys; from monai_temporal.apps.cli import main; main(); sys.exit('monai' in sys.modules)"
+    words = ["check", *cohort, "--table_only", "--output_dir", tmp_path / "out"]
+    subprocess.run([sys.executable, "-c", script, *words], check=True)

@@ -25,13 +25,18 @@ class UnknownImageError(InputError):
 
 
 def default_work_dir(studies: Path) -> Path:
-    return (studies if studies.is_dir() else studies.parent) / ".monai_temporal"
+    """A hidden folder in the `studies`, or beside them if they are a manifest."""
+    folder = studies if studies.is_dir() else studies.parent
+    return folder / ".monai_temporal"
 
 
 class Studies:
     """The frontal films of a folder or of a manifest, by id: the path from the folder, or as typed in the table.
 
     A folder's own ``manifest.csv`` is followed, since only DICOM files name their patient and date themselves.
+
+    Args:
+        source: the folder or the manifest.
     """
 
     def __init__(self, source: Path) -> None:
@@ -39,13 +44,14 @@ class Studies:
         self.refresh()
 
     def refresh(self) -> None:
+        """List the films again."""
         table = self.source / "manifest.csv" if self.source.is_dir() else self.source
         if not self.source.exists():
             raise InputError(f"--studies {self.source}: no such folder")
         if table.is_file() and is_table(table):
             manifest = read_manifest(table, require_patient_id=False, check_files=False)
-        else:  # as for chests, which takes no side from a header: a film of both knees may name one
-            manifest = FolderInput(CheckOptions(source=self.source), skip=table).manifest("chest")
+        else:
+            manifest = FolderInput(CheckOptions(source=self.source), skip=table).listing()
         rows = manifest.rows.join(manifest.understood.filter(_TIMES).set_axis(manifest.rows.index))
         self.rows = rows[rows["view"].map(refused_view) == ""].reset_index(drop=True)
         self.rows.attrs["time_unit"] = manifest.time_unit
@@ -56,25 +62,32 @@ class Studies:
         return list(self._places)
 
     def of(self, image: str) -> pd.DataFrame:
-        """A film's rows. A table may give one for each knee."""
+        """The rows of the film whose id is `image`. A table may give one for each knee."""
         if image not in self._places:
             raise UnknownImageError(f"there is no image {image!r} in the studies")
         return self.rows.iloc[self._places[image]]
 
     def earlier(self, image: str) -> pd.DataFrame:
-        """The rows of the same patient's earlier visits."""
-        row, rows = self.of(image).iloc[0], self.rows
-        return rows[(rows["patient_id"] == row["patient_id"]) & (rows["time"] < row["time"]) & bool(row["patient_id"])]
+        """The rows of the same patient's visits before the film whose id is `image`."""
+        row = self.of(image).iloc[0]
+        if not row["patient_id"]:
+            return self.rows.iloc[:0]
+        same_patient = self.rows["patient_id"] == row["patient_id"]
+        return self.rows[same_patient & (self.rows["time"] < row["time"])]
 
     def manifest(self, grades: Mapping[str, Mapping[str, int]], target: str) -> pd.DataFrame:
-        """Every film as a row of a manifest, or as one for each graded knee. Ungraded films can still teach."""
+        """Every film as a row of a manifest, or as one for each graded knee. Ungraded films can still teach.
+
+        Args:
+            grades: for each graded film's id, its grades by side.
+            target: the name of their column.
+        """
         records = []
         for row in self.rows.to_dict("records"):
-            saved: dict[str, Any] = {
-                side: grade for side, grade in grades.get(row["name"], {}).items() if row["side"] in ("", side)
-            }
             row["box"] = " ".join(f"{value:g}" for value in row["box"] or ())
-            records += [row | {"side": side, target: grade} for side, grade in (saved or {row["side"]: None}).items()]
+            saved = grades.get(row["name"], {})
+            graded = [row | {"side": side, target: grade} for side, grade in saved.items() if row["side"] in ("", side)]
+            records += graded or [row | {target: None}]
         table = pd.DataFrame(records).astype({target: "Int64", "exclude": int})
         given = table.filter([*_TIMES, "side", "mask", "box", "view", "sex", "age", "exclude", "split"])
         used = given.columns[(given.notna() & ~given.isin(["", 0])).any()]
@@ -82,7 +95,11 @@ class Studies:
 
 
 class SavedLabels:
-    """One JSON record for each film and tag, and the uploaded file beside it. A changed label keeps the earlier."""
+    """One JSON record for each film and tag, and the uploaded file beside it. A changed label keeps the earlier.
+
+    Args:
+        folder: holds them.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -92,20 +109,35 @@ class SavedLabels:
 
     def grades(self) -> dict[str, dict[str, int]]:
         """For each graded film, its grades by side, which is empty for a chest or a knee of unknown side."""
-        return {r["image"]: r["grades"] for r in self.all() if r["tag"] == FINAL and r["grades"]}
+        final = [record for record in self.all() if record["tag"] == FINAL]
+        return {record["image"]: record["grades"] for record in final if record["grades"]}
 
     def get(self, image: str, tag: str) -> dict[str, Any] | None:
-        return self._read(path) if (path := self._path(image, tag)).exists() else None
+        """The record of the film `image` under this `tag`, if there is one."""
+        path = self._path(image, tag)
+        return self._read(path) if path.exists() else None
 
     def file(self, image: str, tag: str) -> Path | None:
+        """The file that was uploaded for the film `image` under this `tag`, if there is one."""
         record = self.get(image, tag)
         return self.folder / "files" / record["file"] if record and record["file"] else None
 
     def save(self, image: str, tag: str, *, upload: Path | None = None, **changes: Any) -> None:
-        """Change a record's `grades`, `info` or `file`, which `upload` becomes. What is not given stays."""
-        old = self.get(image, tag)
-        record = old or {"format_version": FORMAT_VERSION, "image": image, "tag": tag, "grades": {}, "info": {}}
-        earlier = [*old["earlier"], {name: old[name] for name in ("grades", "info", "file")}] if old else []
+        """Change a record, or start one. What is not given stays.
+
+        Args:
+            image: the film's id.
+            tag: such as ``final``.
+            upload: a file to keep as the record's.
+            changes: the record's new `grades`, `info` or `file`.
+        """
+        record = self.get(image, tag)
+        if record:
+            replaced = {name: record[name] for name in ("grades", "info", "file")}
+            earlier = [*record["earlier"], replaced]
+        else:
+            record = {"format_version": FORMAT_VERSION, "image": image, "tag": tag, "grades": {}, "info": {}}
+            earlier = []
         record = {"file": ""} | record | changes | {"earlier": earlier}
         if upload:
             record["file"] = f"{digest(image, tag)}-{len(earlier)}{''.join(upload.suffixes[-2:])}"
