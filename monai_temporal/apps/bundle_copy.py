@@ -14,7 +14,12 @@ from monai_temporal.utils.output_folder import new_folder
 
 
 def copy_bundle(name: str, output_dir: Path) -> Path:
-    """Copy the bundle to ``output_dir/name``. An unchanged copy that is already there is left as it is."""
+    """Copy a bundle, and give the copy's folder. An unchanged copy that is already there is left as it is.
+
+    Args:
+        name: a shipped bundle's.
+        output_dir: the copy is ``output_dir/name``.
+    """
     if name not in shipped_names():
         raise InputError(f"there is no bundle {name!r}. {suggestion(name, shipped_names())}")
     source = shipped_bundle(name)
@@ -23,7 +28,8 @@ def copy_bundle(name: str, output_dir: Path) -> Path:
         with new_folder(copy) as staging:
             BundleWriter(Bundle(source), staging, trained=True)
         return copy
-    _, changed, missing = filecmp.cmpfiles(source, copy, list(map(str, bundle_files(source))), shallow=False)
+    files = [str(file) for file in bundle_files(source)]
+    _, changed, missing = filecmp.cmpfiles(source, copy, files, shallow=False)
     if changed or missing:
         raise InputError(
             f"{copy} exists, and differs from the shipped bundle in {min(changed or missing)}. "

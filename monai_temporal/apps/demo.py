@@ -14,7 +14,11 @@ NEW_PATIENTS = Phantom(patients=8, visits=(1, 1), cue=0.1, seed=1)
 
 
 def demo(output_dir: Path) -> Path:
-    """Draw a cohort, train on it, and predict for new patients. Returns the report's path. A second call resumes."""
+    """Draw a cohort, train on it, and predict for new patients. Returns the report's path.
+
+    Args:
+        output_dir: takes the films and the results. A second call with the same folder resumes.
+    """
     output_dir = output_dir.resolve()
     cohort = output_dir / "phantom_cohort"
     new = output_dir / "phantom_new_patients"

@@ -51,15 +51,22 @@ class ResultObjects:
             model.standing.summary,
             f"Target: {metadata['target']}",
             f"Probabilities: {'calibrated' if calibration.is_calibrated else 'not calibrated'}",
-            *([] if calibration.threshold is None else [f"Yes from a risk of {calibration.threshold:.4f}"]),
-            f"SHA-256 of the weights: {weights}",
         ]
+        if calibration.threshold is not None:
+            facts.append(f"Yes from a risk of {calibration.threshold:.4f}")
+        facts.append(f"SHA-256 of the weights: {weights}")
         self.algorithm = hd.sr.AlgorithmIdentification(metadata["name"], metadata["version"], facts)
 
     def __call__(
         self, tags: DicomFile, predictions: Sequence[Prediction], picture: np.ndarray
     ) -> tuple[Dataset, Dataset]:
-        """`predictions` are the film's rows of ``predictions.csv``, and `picture` is uint8 (H, W, 3)."""
+        """The report and the capture.
+
+        Args:
+            tags: the film's own file.
+            predictions: its rows of ``predictions.csv``.
+            picture: the film with its heat map, uint8 (H, W, 3).
+        """
         source = _identity(tags)
         return self._report(source, predictions), self._capture(source, predictions, picture)
 
@@ -173,22 +180,26 @@ def _identity(tags: DicomFile) -> Dataset:
         if keyword in _UIDS and not value:
             raise Refusal(f"the source has no {keyword}")
         if value or keyword in _ALWAYS:
-            setattr(source, keyword, "\\".join(map(str, value)) if _is_several(value) else str(value or ""))
+            setattr(source, keyword, _as_text(value))
     if not source.SOPClassUID.name.endswith(("Image Storage", "For Presentation", "For Processing")):
         raise Refusal("the source's SOP class is not that of a standard image")
     return source
 
 
-def _is_several(value: object) -> bool:
-    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+def _as_text(value: object) -> str:
+    """A tag's value as DICOM writes it, with a backslash between several."""
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return "\\".join(map(str, value))
+    return str(value or "")
 
 
 def _date(text: str) -> str:
     digits = re.sub(r"[-./]", "", text)
     try:
-        return digits if datetime.date.fromisoformat(digits) and digits.isdigit() else ""
+        datetime.date.fromisoformat(digits)
     except ValueError:
         return ""
+    return digits if digits.isdigit() else ""
 
 
 def _time(text: str) -> str:

@@ -11,11 +11,12 @@ import pandas as pd
 from PIL import Image
 from pydicom import Dataset
 
+from monai_temporal.bundle.reader import WEIGHTS, Bundle
 from monai_temporal.data.readers.dicom_file import DicomFile
 from monai_temporal.data.readers.formats import Format, format_of
 from monai_temporal.data.readers.guard import Refusal, guarded
 from monai_temporal.utils.errors import InputError, UnusableImageError
-from monai_temporal.utils.files import StrPath, atomic_path, file_digest, read_json
+from monai_temporal.utils.files import StrPath, atomic_path, file_digest
 from monai_temporal.utils.settings import as_switch
 from monai_temporal.workflows.film_model import FilmModel
 
@@ -38,13 +39,20 @@ class DicomResults:
                 "--dicom needs highdicom and pydicom 3. Install them with: pip install highdicom"
             ) from None
         model.load()
-        weights = file_digest(model.models / "model.pt")
+        weights = file_digest(model.models / WEIGHTS)
         self.objects = ResultObjects(metadata, model, weights)
 
     def __call__(
         self, stem: Path, row: Mapping[str, Any], predictions: pd.DataFrame, picture: Image.Image
     ) -> dict[str, str]:
-        """Write beside `stem`, and give the files' paths by column, or a `note` on why there are none."""
+        """Write a film's two objects, and give their paths by column, or a `note` on why there are none.
+
+        Args:
+            stem: how the files' paths begin.
+            row: the film's row in the manifest.
+            predictions: its rows of ``predictions.csv``.
+            picture: the film with its heat map.
+        """
 
         def build(file: BinaryIO) -> tuple[Dataset, Dataset]:
             if format_of(file) is not Format.DICOM:
@@ -63,7 +71,13 @@ class DicomResults:
 
 
 def result_writer(wanted: object, model: FilmModel, bundle_root: StrPath) -> DicomResults | None:
-    """The writer that ``--dicom`` asks for, if it does."""
+    """The writer that ``--dicom`` asks for, if it does.
+
+    Args:
+        wanted: that option's value.
+        model: the one that predicts.
+        bundle_root: its bundle's folder.
+    """
     if not as_switch("--dicom", wanted):
         return None
-    return DicomResults(model, read_json(Path(str(bundle_root), "configs", "metadata.json")))
+    return DicomResults(model, Bundle(Path(str(bundle_root))).metadata)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
-from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from monailabel.interfaces.app import MONAILabelApp
 
+from monai_temporal.anatomy import Chest
 from monai_temporal.apps.label.datastore import FilmStore
 from monai_temporal.apps.label.grader import Grader
 from monai_temporal.apps.label.studies import Studies, default_work_dir
@@ -24,6 +25,7 @@ from monai_temporal.utils.errors import InputError, exit_on_input_error, suggest
 from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.utils.settings import Location, Settings
 from monai_temporal.utils.version import VERSION
+from monai_temporal.workflows.lung_inference import LungModel
 
 _HEAT = {"some evidence": 0.25, "more evidence": 0.5, "most evidence": 0.75}
 
@@ -42,6 +44,14 @@ class AppOptions(Settings):
 
 
 class RadiographApp(MONAILabelApp):
+    """Serves a classifier's predictions and heat maps, or the lung segmenter's masks.
+
+    Args:
+        app_dir: the folder with ``main.py``.
+        studies: a folder of films, or a manifest.
+        conf: the :class:`AppOptions`.
+    """
+
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
         self.options = AppOptions.parse(conf)
         self.bundle = Bundle.open(self.options.bundle_root)
@@ -49,7 +59,9 @@ class RadiographApp(MONAILabelApp):
         self.target = self.metadata["target"] if self.bundle.is_classifier else "lungs"
         work = self.options.work_dir or default_work_dir(Path(studies))
         work = work.resolve() / re.sub(r"\W", "_", self.target)
-        self.grader = Grader(self.bundle.root.resolve(), work, self.options.device) if self.bundle.is_classifier else None
+        self.grader: Grader | None = None
+        if self.bundle.is_classifier:
+            self.grader = Grader(self.bundle.root.resolve(), work, self.options.device)
         self.store = FilmStore(Studies(Path(studies)), work, self.grader)
         super().__init__(app_dir, studies, conf, self.metadata["name"], self.metadata["intended_use"], VERSION)
 
@@ -61,8 +73,9 @@ class RadiographApp(MONAILabelApp):
         if self.grader:
             names = list(self.bundle.task.class_names)
             tasks["classification"] = Classify(self.grader, names, self.metadata["task"])
-            tasks["heatmap"] = Outline(self._heat_levels, list(_HEAT), "Where the evidence of disease lies")
-        if not self.grader or self.bundle.anatomy.name == "chest":
+            heat_levels = partial(_heat_levels, self.grader)
+            tasks["heatmap"] = Outline(heat_levels, list(_HEAT), "Where the evidence of disease lies")
+        if not self.grader or self.bundle.anatomy.finder_file == Chest.finder_file:
             lungs = self._lung_model()
             names = ["right lung", "left lung"]
             tasks["lungs"] = Outline(lambda rows: lungs(rows.iloc[0].to_dict()), names, "The right and left lung")
@@ -72,7 +85,11 @@ class RadiographApp(MONAILabelApp):
         return {"classification": FineTune(self.grader)} if self.grader else {}
 
     def init_strategies(self) -> dict[str, Any]:
-        return ({"uncertainty": NextFilm(self.grader)} if self.grader else {}) | {"first": NextFilm(None)}
+        strategies = {}
+        if self.grader:
+            strategies["uncertainty"] = NextFilm(self.grader)
+        strategies["first"] = NextFilm(None)
+        return strategies
 
     def on_init_complete(self) -> None:
         """Only the server's process gets here, by whichever command it was started."""
@@ -100,11 +117,18 @@ class RadiographApp(MONAILabelApp):
         return {"label": file, "tag": tag, "file": file, "params": found}
 
     def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
-        return _choose("strategy", request.get("strategy"), self._strategies)(request, self.store)
+        strategy = _choose("strategy", request.get("strategy"), self._strategies)
+        return strategy(request, self.store)
 
     def train(self, request: dict[str, Any]) -> dict[str, Any]:
-        with nullcontext() if self._server_mode else exit_on_input_error():
-            return _choose("model", request.get("model"), self._trainers)(request, self.store)
+        if self._server_mode:
+            return self._train(request)
+        with exit_on_input_error():  # a background training has a process of its own
+            return self._train(request)
+
+    def _train(self, request: dict[str, Any]) -> dict[str, Any]:
+        trainer = _choose("model", request.get("model"), self._trainers)
+        return trainer(request, self.store)
 
     def _is_upload(self, image: str) -> bool:
         """MONAI Label's own `infer` would open any path of this machine that a request names."""
@@ -114,7 +138,7 @@ class RadiographApp(MONAILabelApp):
         sent = path.parent == Path(tempfile.gettempdir()).resolve() and path.name.startswith(tempfile.gettempprefix())
         return image not in self.store.studies.ids and bool(sent or in_session) and path.is_file()
 
-    def _lung_model(self) -> Any:
+    def _lung_model(self) -> LungModel:
         """The served lung bundle, or the segmenter that the served chest bundle carries, or else the shipped one."""
         bundle = self.bundle
         changes: dict[str, Any] = {"device": self.options.device}
@@ -122,14 +146,15 @@ class RadiographApp(MONAILabelApp):
             prepare = self.grader.model.prepare
             bundle = Bundle(shipped_bundle("lung_segmentation"))
             changes["check_film"] = prepare.settings["film_check"]
-            if carried := prepare.weights.get("lung_segmenter.pt"):
-                changes["model#weights"] = carried
+            if Chest.finder_file in prepare.weights:
+                changes["model#weights"] = prepare.weights[Chest.finder_file]
         return Config.of(bundle, "inference.json", changes).build("model").load()
 
-    def _heat_levels(self, rows: pd.DataFrame) -> np.ndarray:
-        assert self.grader
-        shape = read_radiograph(rows["image"].iloc[0], min_size=64).source_shape
-        return np.digitize(self.grader.heat(rows, shape), list(_HEAT.values()))
+
+def _heat_levels(grader: Grader, rows: pd.DataFrame) -> np.ndarray:
+    """A film's heat map as a label map (H, W) of its own size."""
+    shape = read_radiograph(rows["image"].iloc[0], min_size=64).source_shape
+    return np.digitize(grader.heat(rows, shape), list(_HEAT.values()))
 
 
 def _choose(kind: str, name: Any, tasks: dict[str, Any]) -> Any:

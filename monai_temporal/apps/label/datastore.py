@@ -16,10 +16,19 @@ from monai_temporal.utils.errors import InputError
 
 
 class FilmStore(Datastore):
-    """A label's id is its image's. A grade comes as ``{"grade": 2}``, in a label's parameters or as its JSON file."""
+    """A label's id is its image's. A grade comes as ``{"grade": 2}``, in a label's parameters or as its JSON file.
+
+    Args:
+        studies: the films.
+        work: the folder that holds the saved labels, and the films as NIfTI files.
+        grader: checks grades. None where the bundle outlines lungs.
+    """
 
     def __init__(self, studies: Studies, work: Path, grader: Grader | None) -> None:
-        self.studies, self.work, self.grader, self.labels = studies, work, grader, SavedLabels(work / "labels")
+        self.studies = studies
+        self.work = work
+        self.grader = grader
+        self.labels = SavedLabels(work / "labels")
 
     def name(self) -> str:
         return self.studies.source.name
@@ -58,7 +67,8 @@ class FilmStore(Datastore):
             self._unchangeable()
 
     def get_labels_by_image_id(self, image_id: str) -> dict[str, str]:
-        return {r["tag"]: image_id for r in self.labels.all() if r["image"] == image_id and r["file"]}
+        records = self.labels.all()
+        return {record["tag"]: image_id for record in records if record["image"] == image_id and record["file"]}
 
     def get_label_by_image_id(self, image_id: str, tag: str) -> str:
         return image_id if self.labels.file(image_id, tag) else ""
@@ -67,13 +77,18 @@ class FilmStore(Datastore):
         return str(self.labels.file(label_id, label_tag) or "")
 
     def get_label(self, label_id: str, label_tag: str, params: Any = None) -> bytes | None:
-        return file.read_bytes() if (file := self.labels.file(label_id, label_tag)) else None
+        file = self.labels.file(label_id, label_tag)
+        return file.read_bytes() if file else None
 
     def get_label_info(self, label_id: str, label_tag: str) -> dict[str, Any]:
-        return record["info"] | {"grades": record["grades"]} if (record := self.labels.get(label_id, label_tag)) else {}
+        record = self.labels.get(label_id, label_tag)
+        if not record:
+            return {}
+        return record["info"] | {"grades": record["grades"]}
 
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
-        file, tag = Path(label_filename), getattr(label_tag, "value", label_tag)
+        file = Path(label_filename)
+        tag = getattr(label_tag, "value", label_tag)  # MONAI Label passes text or an enum
         if file.suffix == ".json":
             with suppress(ValueError, TypeError, KeyError):
                 label_info = {"grade": json.loads(file.read_bytes())["grade"]} | label_info
@@ -84,7 +99,9 @@ class FilmStore(Datastore):
 
     def update_label_info(self, label_id: str, label_tag: str, info: dict[str, Any]) -> None:
         old = self.labels.get(label_id, label_tag)
-        self.labels.save(label_id, label_tag, **self._changes(label_id, (old["info"] if old else {}) | info))
+        if old:
+            info = old["info"] | info
+        self.labels.save(label_id, label_tag, **self._changes(label_id, info))
 
     def remove_label(self, label_id: str, label_tag: str) -> None:
         if self.labels.get(label_id, label_tag):
@@ -119,4 +136,8 @@ class FilmStore(Datastore):
     def _unchangeable(self, *arguments: Any) -> NoReturn:
         raise InputError("the server never changes or copies the studies. Add or remove films in their folder.")
 
-    add_image = remove_image = set_name = set_description = get_dataset_archive = _unchangeable
+    add_image = _unchangeable
+    remove_image = _unchangeable
+    set_name = _unchangeable
+    set_description = _unchangeable
+    get_dataset_archive = _unchangeable

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ipaddress
 import socket
-from typing import Any
 
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
@@ -12,10 +11,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 
 def is_loopback(host: str) -> bool:
-    return host == "localhost" or bool((address := _address(host)) and address.is_loopback)
+    """Whether `host`, a name or an address, can only be this machine."""
+    address = _address(host)
+    if address is None:
+        return host == "localhost"
+    return address.is_loopback
 
 
-def _address(host: str) -> Any:
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(host.removeprefix("::ffff:"))
     except ValueError:
@@ -23,23 +26,46 @@ def _address(host: str) -> Any:
 
 
 class Guard:
-    """Refuses other origins' pages, names that another site could point here, and unless `remote`, other machines."""
+    """Refuses other origins' pages, names that another site could point here, and other machines.
+
+    Args:
+        app: answers the requests that pass.
+        remote: let other machines pass.
+    """
 
     def __init__(self, app: ASGIApp, *, remote: bool) -> None:
-        self.app, self.remote = app, remote
+        self.app = app
+        self.remote = remote
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         cause = self.refusal(HTTPConnection(scope)) if scope["type"] == "http" else None
-        await (JSONResponse({"detail": cause}, 403) if cause else self.app)(scope, receive, send)
+        if cause:
+            response = JSONResponse({"detail": cause}, 403)
+            await response(scope, receive, send)
+        else:
+            await self.app(scope, receive, send)
 
     def refusal(self, request: HTTPConnection) -> str | None:
-        if not self.remote and not (request.client and is_loopback(request.client.host)):
+        """Why a `request` gets no answer, or None."""
+        is_local = request.client is not None and is_loopback(request.client.host)
+        if not (is_local or self.remote):
             return "this server answers only its own machine. Start it with --host, or with --conf remote true."
-        name, headers = request.url.hostname or "", request.headers
-        if not (name == "localhost" or _address(name) or (self.remote and name == socket.gethostname().lower())):
+        if not self._is_own_name(request.url.hostname or ""):
             return "open this server by its address, or as localhost"
-        own = headers.get("origin", "://" + headers.get("host", "")).partition("://")[2] == headers.get("host", "")
-        followed_link = headers.get("sec-fetch-dest") == "document" and request.url.path == "/"
-        if not own or (headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed_link):
+        if _is_from_other_origin(request):
             return "a page from another origin may not use this server"
         return None
+
+    def _is_own_name(self, name: str) -> bool:
+        if name == "localhost" or _address(name) is not None:
+            return True
+        return self.remote and name == socket.gethostname().lower()
+
+
+def _is_from_other_origin(request: HTTPConnection) -> bool:
+    """A link on another site may open the grading page, and nothing else."""
+    headers = request.headers
+    if "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host", ""):
+        return True
+    followed_link = headers.get("sec-fetch-dest") == "document" and request.url.path == "/"
+    return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed_link

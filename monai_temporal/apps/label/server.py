@@ -13,6 +13,15 @@ MAIN = "from monai_temporal.apps.label.app import RadiographApp\n"
 
 
 def serve(bundle_root: Path, studies: Path, *, host: str, port: int, work_dir: Path | None = None) -> None:
+    """Serve a bundle until the process is stopped.
+
+    Args:
+        bundle_root: a trained bundle's folder.
+        studies: a folder of films, or a manifest.
+        host: the address to listen on. Any but a loopback one lets other machines in, with no login.
+        port: the port to listen on.
+        work_dir: takes the grades and the fine-tuned bundles. By default a hidden folder in the studies.
+    """
     if find_spec("monailabel") is None:
         raise InputError("MONAI Label is not installed here. Run `make label`, and use .venv-label/bin/monai-temporal.")
     from monailabel.interfaces.utils.app import app_instance
@@ -31,5 +40,6 @@ def serve(bundle_root: Path, studies: Path, *, host: str, port: int, work_dir: P
     command = Main()
     options = command.args_parser().parse_args(["start_server", *words, "--log_level=warning"])
     options.conf = list(conf.items())
-    print(f"Open http://{f'[{host}]' if ':' in host else host}:{port}/\nGrades are saved in {work}", flush=True)
+    address = f"[{host}]" if ":" in host else host
+    print(f"Open http://{address}:{port}/\nGrades are saved in {work}", flush=True)
     command.action_start_server(options)

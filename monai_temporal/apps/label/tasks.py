@@ -30,6 +30,14 @@ class _Inference(InferTask):
 
 
 class Classify(_Inference):
+    """A film's predictions.
+
+    Args:
+        grader: makes them.
+        names: those of the classes.
+        description: what a client shows.
+    """
+
     def __init__(self, grader: Grader, names: list[str], description: str) -> None:
         super().__init__(InferType.CLASSIFICATION, names, 2, description)
         self.grader = grader
@@ -43,10 +51,17 @@ class Classify(_Inference):
 
 
 class Outline(_Inference):
-    """A label map as a segmentation, which is what Slicer and OHIF list."""
+    """A label map as a segmentation, which is what Slicer and OHIF list.
+
+    Args:
+        draw: gives the map (H, W) for a film's manifest rows.
+        names: those of its labels, from 1.
+        description: what a client shows.
+    """
 
     def __init__(self, draw: Callable[[pd.DataFrame], np.ndarray], names: list[str], description: str) -> None:
-        super().__init__(InferType.SEGMENTATION, {name: n for n, name in enumerate(names, start=1)}, 2, description)
+        labels = {name: label for label, name in enumerate(names, start=1)}
+        super().__init__(InferType.SEGMENTATION, labels, 2, description)
         self.draw = draw
 
     def __call__(self, request: Request) -> tuple[str, dict[str, Any]]:
@@ -56,7 +71,11 @@ class Outline(_Inference):
 
 
 class NextFilm(Strategy):
-    """The most uncertain unlabelled film, or without a classifier the first. A request may list ids to `skip`."""
+    """The next unlabelled film. A request may list ids to `skip`.
+
+    Args:
+        grader: picks the film that it is least certain of. None picks the first.
+    """
 
     def __init__(self, grader: Grader | None) -> None:
         super().__init__("The most uncertain unlabelled film" if grader else "The first unlabelled film")
@@ -69,10 +88,19 @@ class NextFilm(Strategy):
         if not self.grader:
             return {"id": images[0]} if images else {}
         found = self.grader.uncertainties(datastore.studies, images)
-        return {"id": (best := max(found, key=found.__getitem__)), "entropy": found[best]} if found else {}
+        if not found:
+            return {}
+        least_certain = max(found, key=lambda image: found[image])
+        return {"id": least_certain, "entropy": found[least_certain]}
 
 
 class FineTune(TrainTask):
+    """Training on the saved grades. A request may give `epochs`, `batch_size` and `learning_rate`.
+
+    Args:
+        grader: is trained.
+    """
+
     def __init__(self, grader: Grader) -> None:
         super().__init__("Fine-tune the head on the saved grades")
         self.grader = grader
@@ -82,9 +110,13 @@ class FineTune(TrainTask):
 
     def stats(self) -> dict[str, Any]:
         path = self.grader.root / "docs" / "fine_tuning.json"
-        return read_json(path) | {"bundle": str(self.grader.root)} if path.exists() else {}
+        if not path.exists():
+            return {}
+        return read_json(path) | {"bundle": str(self.grader.root)}
 
     def __call__(self, request: Request, datastore: FilmStore) -> dict[str, Any]:
-        given = {"epochs": request["max_epochs"]} if "max_epochs" in request else {}  # the name in MONAI Label's apps
-        schedule = FineTuning.parse(given | {name: request[name] for name in self.config() if name in request})
+        given = {name: request[name] for name in self.config() if name in request}
+        if "max_epochs" in request:  # the name in MONAI Label's apps
+            given.setdefault("epochs", request["max_epochs"])
+        schedule = FineTuning.parse(given)
         return self.grader.train(datastore.studies, datastore.labels.grades(), schedule)

@@ -14,13 +14,23 @@ from monai_temporal.utils.files import atomic_path, file_digest
 
 
 def write_slice(pixels: np.ndarray, path: Path) -> None:
-    """Write an upright picture (H, W) as the axial slice that a viewer shows in the same way."""
+    """Write a picture as the axial slice that a viewer shows in the same way.
+
+    Args:
+        pixels: upright, (H, W).
+        path: the NIfTI file.
+    """
     with atomic_path(path) as partial:
         nib.save(nib.Nifti1Image(pixels.T[..., None], np.diag([-1.0, -1.0, 1.0, 1.0])), partial)
 
 
 def film_volume(image: str, folder: Path) -> Path:
-    """The film as it is meant to be seen, with none of its header's text."""
+    """The film as it is meant to be seen, with none of its header's text.
+
+    Args:
+        image: the film's path.
+        folder: keeps the NIfTI file, whose path is returned.
+    """
     path = folder / f"{file_digest(image)[:24]}.nii.gz"
     if not path.exists():
         film = read_radiograph(image)

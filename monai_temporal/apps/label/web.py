@@ -29,7 +29,12 @@ router = APIRouter()
 
 
 def extend(server: FastAPI, app: RadiographApp) -> None:
-    """Add to a server that is starting. Our page takes the place of its own, which loads scripts from elsewhere."""
+    """Add to a server that is starting. Our page takes the place of its own, which loads scripts from elsewhere.
+
+    Args:
+        server: MONAI Label's.
+        app: the one that it serves.
+    """
     server.router.routes[:0] = router.routes
     server.add_exception_handler(InputError, _explain)
     server.user_middleware.clear()  # its CORS headers invite every origin
@@ -41,7 +46,8 @@ def _explain(request: Request, error: Exception) -> Response:
 
 
 def _grader() -> Grader:
-    if not (grader := app_instance().grader):
+    grader = app_instance().grader
+    if not grader:
         raise InputError("this bundle outlines lungs, and grades nothing. Use it from 3D Slicer or OHIF.")
     return grader
 
@@ -60,17 +66,20 @@ def page_part(request: Request) -> Response:
 # These are coroutines like MONAI Label's own, so that one request at a time has the model.
 @router.get("/review/picture", summary="A film as a PNG, with or without its heat map")
 async def picture(image: str, heat: bool = False) -> Response:
-    grader, rows, file = _grader(), app_instance().store.studies.of(image), io.BytesIO()
-    film = grader.model.prepare.read(rows.to_dict("records")[0])[1]
+    grader = _grader()
+    rows = app_instance().store.studies.of(image)
+    film = grader.model.prepare.read(rows.to_dict("records")[0]).image
     scale = min(_LONGEST / max(film.shape), 1)
     pixels = F.interpolate(film[None], scale_factor=scale, mode="bilinear", antialias=True)[0, 0].numpy().clip(0, 1)
-    overlay = colour_overlay(pixels, grader.heat(rows, pixels.shape) if heat else np.zeros_like(pixels))
-    overlay.save(file, "PNG", compress_level=1)
+    evidence = grader.heat(rows, pixels.shape) if heat else np.zeros_like(pixels)
+    file = io.BytesIO()
+    colour_overlay(pixels, evidence).save(file, "PNG", compress_level=1)
     return Response(file.getvalue(), media_type="image/png", headers={"Cache-Control": "no-store"})
 
 
 @router.get("/review/manifest.csv", summary="The studies and their saved grades as a manifest")
 async def manifest() -> Response:
-    app, path = app_instance(), _grader().work / "manifest.csv"
+    app = app_instance()
+    path = _grader().work / "manifest.csv"
     write_table(app.store.studies.manifest(app.store.labels.grades(), app.target), path)
     return FileResponse(path, filename=path.name, headers={"Cache-Control": "no-store"})

@@ -66,7 +66,8 @@ const next = async () => show((await call("POST", "activelearning/uncertainty", 
 async function grade(value) {
   state.grades[waiting().side] = value;
   if (waiting()) return draw();
-  const { image, grades } = state, form = new FormData();
+  const { image, grades } = state;
+  const form = new FormData();
   state.grades = {};
   form.append("label", new Blob([JSON.stringify({ grade: grades })]), "grade.json");
   await call("PUT", `datastore/label?image=${encodeURIComponent(image)}`, form);
