@@ -78,7 +78,8 @@ class LungBundleEvaluator:
             films = _films_of(manifest.rows, chosen, model.read.options)
             refuse_seen(bundle, films)
             rows = _scored(model, films.loc[chosen.index])
-            figures = dice_figures(rows, _notes(bundle, rows, score)) | {"versions": versions(model.device)}
+            figures = dice_figures(rows, _notes(bundle, rows, score))
+            figures["versions"] = versions(model.device)
             key = digest(figures, rows[["name", "patient_id", "dice", "error"]].to_csv())
             if not results.finished(key):
                 with results.publish(key) as folder:
