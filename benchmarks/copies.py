@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from monai_temporal.data.cohort import same_patients
+from monai_temporal.cohort.copies import same_patients
 from monai_temporal.data.fingerprints import copies, fingerprint, save_fingerprints
 from monai_temporal.data.phantom import draw_chest
 from monai_temporal.transforms import PrepareFilm

@@ -11,10 +11,9 @@ import pandas as pd
 from film_check import open_picture, read_rows
 from PIL import ImageOps
 
-from monai_temporal.metrics import Predictions, estimate, mean_estimate
+from monai_temporal.metrics import Predictions
 from monai_temporal.metrics.names import with_interval
-from monai_temporal.metrics.standing import Standing
-from monai_temporal.utils.errors import UnusableImageError
+from monai_temporal.targets import Ordinal
 from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.workflows.film_model import FilmModel
 
@@ -23,15 +22,14 @@ SHOWN = ("accuracy", "quadratic_kappa", "mae", "balanced_accuracy", "auc", "auc_
 
 def graded(model: FilmModel, rows: pd.DataFrame) -> pd.DataFrame:
     """The rows of the films that give one knee, with its predictions."""
-    found = {}
-    for index, row in rows.iterrows():
-        try:
-            if len(table := model.predict(row["image"], side=row.get("side", ""))) == 1:
-                found[index] = table.drop(columns="side").iloc[0]
-        except UnusableImageError as error:
-            print(error)
-    print(f"{len(found)} of {len(rows)} films gave one knee")
-    return rows.join(pd.DataFrame(found).T.infer_objects(), how="inner")
+    films = rows.filter(["image", "side"])
+    table = model.predict(films)
+    for refused in table[table["error"] != ""].itertuples():
+        print(f"{refused.image}: {refused.error}")
+    table = table[table["error"] == ""].drop_duplicates("image", keep=False)
+    print(f"{len(table)} of {len(rows)} films gave one knee")
+    answers = table.set_index("image").drop(columns=["patient_id", "side"]).astype({"prediction": int})
+    return rows.join(answers, on="image", how="inner")
 
 
 def as_predictions(table: pd.DataFrame) -> Predictions:
@@ -40,7 +38,8 @@ def as_predictions(table: pd.DataFrame) -> Predictions:
 
 
 def show(title: str, table: pd.DataFrame) -> None:
-    figures, sets = estimate(as_predictions(table)), table["prediction_set"].str.split(" or ")
+    figures = Ordinal().estimate(as_predictions(table))
+    sets = table["prediction_set"].str.split(" or ")
     covered = np.array([str(grade) in grades for grade, grades in zip(table["kl_grade"], sets, strict=True)])
     each_grade = [round(covered[table["kl_grade"] == grade].mean().item(), 3) for grade in range(5)]
     print(title, *(f"  {name} {with_interval(figures[name])}" for name in SHOWN), sep="\n")
@@ -63,21 +62,24 @@ def main(data: str, split: str = "val", standing: bool = False) -> None:
 
     With --standing, score the split alone, and store the result as the shipped grader's standing.
     """
-    bundle, oai = shipped_bundle("knee_kl_classification"), read_rows(Path(data, "knee_oai"))
+    bundle = shipped_bundle("knee_kl_classification")
+    oai = read_rows(Path(data, "knee_oai").absolute())
     model = FilmModel.from_bundle(bundle)
-    show(f"knee_oai {split}", scored := graded(model, oai[oai["split"] == split]))
+    scored = graded(model, oai[oai["split"] == split])
+    show(f"knee_oai {split}", scored)
     if standing:
-        measured = Standing.measured(as_predictions(scored), f"the OAI's {split} split", calibrated=True)
+        measured = model.task.standing(as_predictions(scored), f"the OAI's {split} split", calibrated=True)
         measured.save(bundle / "models" / "standing.json")
         return
     steadiness(model, scored.sample(100, random_state=0))
-    india = read_rows(Path(data, "knee_india")).query("view == 'single'")
-    show("knee_india", located := graded(model, india))
+    india = read_rows(Path(data, "knee_india").absolute()).query("view == 'single'")
+    located = graded(model, india)
+    show("knee_india", located)
     show("knee_india, less the third on which the localiser was chosen", located[~located["choice"]])
     blind = FilmModel.from_bundle(bundle, **{"preprocessing#find_anatomy": False})
     whole = graded(blind, india.loc[located.index])
     show("knee_india with no localiser", whole)
-    gain = mean_estimate([as_predictions(located)], [as_predictions(whole)])["quadratic_kappa"]
+    gain = model.task.estimate(as_predictions(located), baselines=[as_predictions(whole)])["quadratic_kappa"]
     print("the localiser's gain in kappa", with_interval(gain, signed=True))
 
 

@@ -73,12 +73,14 @@ CASES: dict[str, Callable[[Path], None]] = {
 
 
 def measure(path: Path) -> None:
-    start, cpu = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
+    cpu_start = time.process_time()
     try:
         outcome = f"read {len(read_manifest(path, target='ventilation').rows):,} rows"
     except InputError as error:
         outcome = "refused: " + " ".join(str(error).removeprefix(str(path)).strip(": ").split())[:70]
-    wall, cpu = time.perf_counter() - start, time.process_time() - cpu
+    wall = time.perf_counter() - start
+    cpu = time.process_time() - cpu_start
     peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
     print(f"{path.name:34} {wall:6.2f} s {cpu:6.2f} s CPU {int(peak.split()[1]) / 1024:5.0f} MB  {outcome}")
 
@@ -95,4 +97,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    measure(Path(sys.argv[1])) if len(sys.argv) > 1 else main()
+    if len(sys.argv) > 1:
+        measure(Path(sys.argv[1]))
+    else:
+        main()

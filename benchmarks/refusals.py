@@ -42,10 +42,10 @@ def sample(folder: Path, count: int) -> list[Path]:
 
 def outcome(prepare: PrepareFilm, path: Path) -> str:
     try:
-        view = prepare({"image": path}).views[0]
+        crop = prepare({"image": path}).views[0]
     except UnusableImageError as error:
         return error.cause
-    return "cut from a field" if prepare.anatomy == "chest" and view.box != WHOLE else "accepted"
+    return "cut from a field" if prepare.anatomy.fills_film and crop.box != WHOLE else "accepted"
 
 
 def main(data: Path, scratch: Path) -> None:

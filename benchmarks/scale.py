@@ -17,7 +17,9 @@ from pathlib import Path
 from monai_temporal.data import Phantom
 from monai_temporal.utils.files import shipped_bundle
 
-CHEST, SIDE, VISITS = shipped_bundle("covid_outcome_classification"), 32, 4
+CHEST = shipped_bundle("covid_outcome_classification")
+SIDE = 32
+VISITS = 4
 SETTINGS = {
     "preset": "smoke",
     "folds": 2,
@@ -34,7 +36,8 @@ def measure(images: int, folder: Path) -> str:
     manifest = Phantom(patients=images // VISITS, visits=(VISITS, VISITS), size=SIDE).write(folder)
     options = {"bundle_root": CHEST, "config_file": CHEST / "configs/pipeline.yaml", "manifest": manifest} | SETTINGS
     words = [f"--{name}={value}" for name, value in (options | {"output_dir": folder / "run"}).items()]
-    start, peak = sum(os.times()[2:4]), 0
+    start = sum(os.times()[2:4])
+    peak = 0
     with subprocess.Popen([sys.executable, "-m", "monai.bundle", "run", *words], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             found = re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())

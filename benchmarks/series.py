@@ -21,7 +21,8 @@ from monai_temporal.data import Phantom
 from monai_temporal.utils.files import shipped_bundle
 
 CHEST = shipped_bundle("covid_outcome_classification")
-COHORT, TESTED = Phantom(patients=60, unlabelled=300, visits=(2, 4), size=112), 300
+COHORT = Phantom(patients=60, unlabelled=300, visits=(2, 4), size=112)
+TESTED = 300
 HALF = {
     "preparation#size": 112,
     "encoder#size": (112, 112),
@@ -32,14 +33,16 @@ HALF = {
 
 def cohort(work: Path, name: str, train: Phantom) -> Path:
     """A manifest of `train`, and of a test split that depends on its seed alone."""
-    test, tables = replace(COHORT, patients=TESTED, unlabelled=0, visits=(1, 1), seed=1000 + train.seed), []
+    test = replace(COHORT, patients=TESTED, unlabelled=0, visits=(1, 1), seed=1000 + train.seed)
+    tables = []
     for split, phantom, folder in (("train", train, name), ("test", test, "test")):
         manifest = work / f"{folder}{train.seed}" / "manifest.csv"
         table = pd.read_csv(manifest if manifest.exists() else phantom.write(manifest.parent))
         tables.append(
             table.assign(split=split, **{n: f"{manifest.parent.name}/" + table[n] for n in ("image", "mask")})
         )
-    pd.concat(tables).to_csv(path := work / f"{name}{train.seed}.csv", index=False)
+    path = work / f"{name}{train.seed}.csv"
+    pd.concat(tables).to_csv(path, index=False)
     return path
 
 

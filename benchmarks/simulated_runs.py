@@ -1,6 +1,6 @@
 """A whole cross-validated run on drawn features, with the truth known. ``statistics.py`` repeats it.
 
-The folds, the teacher's panel and its gate, the calibration, the intervals and the verdict are the product's own.
+The folds, the stacked teacher and its gate, the calibration, the intervals and the verdict are the product's own.
 Ridge regressions stand in for its networks, which would take minutes for each cohort.
 """
 
@@ -14,13 +14,14 @@ import pandas as pd
 import torch
 from scipy.stats import norm
 
-from monai_temporal.data.folds import FEWEST, Fold, make_plan, partition, strata
-from monai_temporal.metrics import Calibration, Predictions, estimate, mean_estimate
+from monai_temporal.cohort.folds import FEWEST, Fold, make_plan, partition, strata
+from monai_temporal.metrics import Calibration, Predictions
 from monai_temporal.metrics.bootstrap import Estimate, is_clear
-from monai_temporal.metrics.scores import mean_auc, scores
-from monai_temporal.workflows.cross_validation import GATE_P
-from monai_temporal.workflows.panel import Panel
-from monai_temporal.workflows.verdict import credit
+from monai_temporal.metrics.scores import Scores, mean_auc
+from monai_temporal.reporting.verdict import credit
+from monai_temporal.targets import Binary, Ordinal, Target
+from monai_temporal.training.cross_validation import GATE_P
+from monai_temporal.training.stacking import StackedTeacher
 
 ZONES = 3
 CHANNELS = 8
@@ -49,8 +50,8 @@ class Setting:
     later_signal: bool = False
 
     @property
-    def classes(self) -> int:
-        return 5 if self.knees else 2
+    def task(self) -> Target:
+        return Ordinal() if self.knees else Binary()
 
 
 @dataclass(frozen=True)
@@ -132,25 +133,26 @@ def read(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return features @ weights[:-1] + weights[-1]
 
 
-def fit(cohort: Cohort, fold: Fold, targets: list[np.ndarray]) -> Model:
+def fit(task: Target, cohort: Cohort, fold: Fold, targets: list[np.ndarray]) -> Model:
     """An ensemble with a member for each inner fold. Each member learns its own `targets` (N, classes)."""
     train = cohort.rows_of(fold.train)
     if not fold.validation:
         weights = ridge(cohort.films[train], targets[0][train])
-        return Model(weights, Calibration.matching_shares(read(cohort.films[train], weights), cohort.labels[train]), 0)
+        calibration = task.calibration.matching_shares(read(cohort.films[train], weights), cohort.labels[train])
+        return Model(weights, calibration, 0)
     members = []
     held_logits = np.zeros_like(targets[0])
     for part, own_targets in zip(fold.validation, targets, strict=True):
         held = cohort.rows_of(part)
         members.append(ridge(cohort.films[train & ~held], own_targets[train & ~held]))
         held_logits[held] = read(cohort.films[held], members[-1])
-    calibration = Calibration.fit(held_logits[train], cohort.labels[train])
+    calibration = task.calibration.fit(held_logits[train], cohort.labels[train])
     auc = mean_auc(cohort.labels[train], calibration.probabilities(held_logits[train]))
     return Model(np.mean(members, axis=0), calibration, auc)
 
 
 class Teacher:
-    """The panel on a fold's training series. Its network is a ridge regression on the mean of each series' visits."""
+    """The stacked teacher of a fold. Its network is a ridge regression on the mean of each training series' visits."""
 
     def __init__(self, cohort: Cohort, series: list[torch.Tensor], fold: Fold) -> None:
         self.cohort = cohort
@@ -161,17 +163,17 @@ class Teacher:
             [cohort.rows_of(part)[self.rows] for part in fold.validation or partition(strata(known), 5, 1)]
         )
         self.members = self.parts if fold.validation else np.zeros((1, len(self.rows)), bool)
-        self.panel = Panel([series[row] for row in self.rows], pace=True)
+        self.stack = StackedTeacher([series[row] for row in self.rows], pace=True)
 
     def p_value(self) -> float:
-        return self.panel.later_visits_p(self.labels, self.parts, classes=2)
+        return self.stack.later_visits_p(self.labels, self.parts, classes=2)
 
     def advice(self, hidden: np.ndarray) -> np.ndarray:
         """Probabilities for every series, from no label of the `hidden` ones."""
-        means = np.stack([features.mean(dim=0).flatten().numpy() for features in self.panel.series])
+        means = np.stack([features.mean(dim=0).flatten().numpy() for features in self.stack.series])
         held = np.array([part | hidden for part in self.parts if (part & ~hidden).any()])
         logits = np.stack([read(means, ridge(means[~part], np.eye(2)[self.labels[~part]])) for part in held])
-        return self.panel.advise(np.where(hidden, -1, self.labels), held, logits).numpy()
+        return self.stack.advise(np.where(hidden, -1, self.labels), held, logits).numpy()
 
     def auc(self) -> float:
         return mean_auc(self.labels, self.advice(np.zeros(len(self.rows), bool)))
@@ -187,14 +189,15 @@ class Teacher:
 
 
 def simulate(setting: Setting, seed: int) -> Outcome:
+    task = setting.task
     rng = np.random.default_rng([seed, setting.patients, round(100 * setting.events), setting.signal])
     cohort = draw_cohort(setting, setting.patients, rng)
-    while min(len(set(cohort.patients[cohort.labels == k])) for k in range(setting.classes)) < FEWEST:
+    while min(len(set(cohort.patients[cohort.labels == k])) for k in range(task.classes)) < FEWEST:
         cohort = draw_cohort(setting, setting.patients, rng)  # the product refuses such a cohort
     rows = pd.DataFrame({"patient": cohort.patients, "label": cohort.labels, "split": ""})
-    plan = make_plan(rows, classes=setting.classes, target="label", folds=None, inner=5, seed=seed)
+    plan = make_plan(rows, classes=task.classes, target="label", folds=None, inner=5, seed=seed)
     series = [] if setting.knees else draw_series(setting, cohort, rng)
-    plain_targets = [np.eye(setting.classes)[cohort.labels]] * 5
+    plain_targets = [np.eye(task.classes)[cohort.labels]] * 5
 
     def with_series(fold: Fold, alone: Model) -> tuple[Model, bool]:
         """The fold's model, and whether later visits passed their test."""
@@ -203,45 +206,49 @@ def simulate(setting: Setting, seed: int) -> Outcome:
         teacher = Teacher(cohort, series, fold)
         passed = teacher.p_value() < GATE_P
         taught = passed and teacher.auc() > alone.validation_auc
-        return fit(cohort, fold, teacher.targets()) if taught else alone, passed
+        return fit(task, cohort, fold, teacher.targets()) if taught else alone, passed
 
     def held_out(models: list[Model]) -> Predictions:
         tests = [cohort.rows_of(fold.test) for fold in plan.folds]
         return Predictions.of_folds([model.predict(cohort, test) for model, test in zip(models, tests, strict=True)])
 
-    baselines = [fit(cohort, fold, plain_targets) for fold in plan.folds]
+    baselines = [fit(task, cohort, fold, plain_targets) for fold in plan.folds]
     models, gates = zip(*map(with_series, plan.folds, baselines), strict=True)
     any_taught = any(model is not alone for model, alone in zip(models, baselines, strict=True))
-    bundle = fit(cohort, plan.final, plain_targets)
+    bundle = fit(task, cohort, plan.final, plain_targets)
     if any_taught:
         bundle = with_series(plan.final, bundle)[0]
+
+    def true_scores(predictions: Predictions) -> Scores:
+        return task.scores(predictions, np.ones((1, len(predictions.labels))))
 
     everybody = population(replace(setting, patients=0))
     predicted = [model.predict(everybody) for model in models]
     by_bundle = bundle.predict(everybody)
-    truth = scores(Predictions.of_folds(predicted))
+    truth = true_scores(Predictions.of_folds(predicted))
     pooled = held_out(list(models))
-    figures = estimate(pooled)
+    figures = task.estimate(pooled)
     intervals = holding("pooled", figures, truth)
-    intervals |= holding("bundle", {"auc": figures["auc"]}, scores(by_bundle))
-    intervals |= holding("fold", estimate(pooled.only(pooled.folds == 0)), scores(predicted[0]))
-    intervals |= holding("subgroup", estimate(pooled.only(pooled.patients.astype(int) % 3 == 0)), truth)
+    intervals |= holding("bundle", {"auc": figures["auc"]}, true_scores(by_bundle))
+    intervals |= holding("fold", task.estimate(pooled.only(pooled.folds == 0)), true_scores(predicted[0]))
+    intervals |= holding("subgroup", task.estimate(pooled.only(pooled.patients.astype(int) % 3 == 0)), truth)
 
     helped = False
     if any_taught:
-        gain = mean_estimate([pooled], [held_out(baselines)])
-        without = scores(Predictions.of_folds([model.predict(everybody) for model in baselines]))
+        gain = task.estimate(pooled, baselines=[held_out(baselines)])
+        without = true_scores(Predictions.of_folds([model.predict(everybody) for model in baselines]))
         intervals |= holding("gain", gain, {name: truth[name] - without[name] for name in truth})
         if is_clear(gain["auc"]):
             firsts = [features[:1] for features in series]
-            controls = [fit(cohort, fold, Teacher(cohort, firsts, fold).targets()) for fold in plan.folds]
-            helped = credit(gain["auc"], mean_estimate([pooled], [held_out(controls)])["auc"], "AUC")[0]
+            controls = [fit(task, cohort, fold, Teacher(cohort, firsts, fold).targets()) for fold in plan.folds]
+            over_control = task.estimate(pooled, baselines=[held_out(controls)])
+            helped = credit(gain["auc"], over_control["auc"], "AUC")[0]
 
     sets = set_coverage("folds", list(models), predicted) | set_coverage("bundle", [bundle], [by_bundle])
     return Outcome(figures["auc"]["value"], intervals, sets, list(gates), helped)
 
 
-def holding(kind: str, figures: dict[str, Estimate], truth: dict[str, np.ndarray]) -> dict[str, bool]:
+def holding(kind: str, figures: dict[str, Estimate], truth: Scores) -> dict[str, bool]:
     given = {name: figure for name, figure in figures.items() if figure["low"] is not None}
     return {f"{kind} {name}": figure["low"] <= truth[name].item() <= figure["high"] for name, figure in given.items()}
 

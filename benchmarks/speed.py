@@ -16,8 +16,8 @@ from typing import Any
 from speed_commands import KNEE, ablation_seconds, prediction_rates, start_seconds
 from speed_training import training_rates
 
+from monai_temporal.reporting.figures import versions
 from monai_temporal.utils.hardware import fast_dtype, pick_device
-from monai_temporal.workflows.evaluation import versions
 
 PARTS = ("train", "predict", "ablation", "start")
 
@@ -31,13 +31,16 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
         found["train_images_per_second"] = rates
     if "predict" in options.parts:
         rates = prediction_rates(folder, options.bundle, device, films=200)
-        found |= {"predict_vs_stock": rates["product"] / rates["stock"], "predict_films_per_second": rates}
+        found["predict_vs_stock"] = rates["product"] / rates["stock"]
+        found["python_predict_vs_stock"] = rates["python"] / rates["stock"]
+        found["predict_films_per_second"] = rates
     if "ablation" in options.parts:
         times = ablation_seconds(folder, device)
         found |= {"ablation_vs_single": times["ten"] / times["one"], "ablation_seconds": times}
     if "start" in options.parts:
         times = start_seconds(folder)
-        found |= {"cold_start_vs_import": times["grade_one"] / times["import_monai"], "start_seconds": times}
+        found["cold_start_vs_import"] = times["grade_one"] / times["import_monai"]
+        found["start_seconds"] = times
     return found
 
 

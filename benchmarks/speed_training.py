@@ -6,27 +6,25 @@ import copy
 import statistics
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-import yaml
 from ignite.engine import Engine, Events
 from monai import transforms as mt
 from monai.data import CacheDataset, DataLoader, Dataset
 from monai.engines import SupervisedTrainer
 from torch import nn
 
+from monai_temporal.bundle.config import Config
+from monai_temporal.bundle.reader import Bundle
 from monai_temporal.data import Phantom
 from monai_temporal.networks import SnapshotClassifier
-from monai_temporal.utils.files import shipped_bundle
+from monai_temporal.training.classifier import ClassifierStage
+from monai_temporal.training.fold_stages import FoldStages
+from monai_temporal.training.intake import start_run
 from monai_temporal.utils.hardware import autocast, fast_dtype
-from monai_temporal.utils.heap import keeping_freed_memory
-from monai_temporal.workflows.intake import start_run
-from monai_temporal.workflows.recalibration import RecalibrationStage
-from monai_temporal.workflows.settings import RunOptions
 
 _WARM_UP = 3
 
@@ -52,34 +50,30 @@ def training_rates(
         "stock": lambda: _stock(copy.deepcopy(network), loaders["stock"], device, steps),
         "stock_cached": lambda: _stock(copy.deepcopy(network), loaders["stock_cached"], device, steps),
     }
-
-    def rate(name: str) -> float:
-        with keeping_freed_memory() if name == "bare" else nullcontext():  # as the product does for itself
-            return batch / _step_seconds(sides[name](), device)
-
-    turns = [{name: rate(name) for name in sides} for _ in range(rounds)]
+    turns = [{name: batch / _step_seconds(build(), device) for name, build in sides.items()} for _ in range(rounds)]
     return {name: statistics.median(turn[name] for turn in turns) for name in sides}
 
 
-def _stage(manifest: Path, encoder: str, device: torch.device, batch: int, steps: int) -> RecalibrationStage:
+def _stage(manifest: Path, encoder: str, device: torch.device, batch: int, steps: int) -> ClassifierStage:
     """The knee bundle's default classifier stage, on the whole square and with no layer frozen."""
-    bundle = shipped_bundle("knee_kl_classification")
-    values, presets = (
-        yaml.safe_load((bundle / "configs" / f"{name}.yaml").read_text()) for name in ("pipeline", "presets")
-    )
-    del values["imports"], values["run"]
-    values |= {"bundle_root": bundle, "manifest": manifest, "output_dir": manifest.parent / "run"}
-    values["preparation"] = {"polarity": False, "film_check": False, "find_anatomy": False}
-    values["encoder"] = {"name": encoder, "size": (224, 224), "field": 1}
-    values["recalibration"] = {"epochs": 1, "trainable_blocks": None, "max_steps": steps, "batch_size": batch}
-    options = RunOptions.parse(values)
-    run = start_run(options, options.method(presets), device)
-    return RecalibrationStage(run, run.plan.final, None)
+    options = {
+        "manifest": manifest,
+        "output_dir": manifest.parent / "run",
+        "preparation": {"polarity": False, "film_check": False, "find_anatomy": False},
+        "encoder#name": encoder,
+        "encoder#size": (224, 224),
+        "encoder#field": 1,
+        "recalibration": {"epochs": 1, "trainable_blocks": None, "max_steps": steps, "batch_size": batch},
+    }
+    config = Config.of(Bundle.open("knee_kl_classification"), "pipeline.yaml", options)
+    run = start_run(config.build("train#trainer").recipe(), device)
+    return FoldStages(run, run.plan.final).classifier(None)
 
 
 def _bare(network: nn.Module, device: torch.device, batch: int, steps: int) -> Engine:
     network.to(device, memory_format=torch.channels_last).train()
-    optimizer, dtype = torch.optim.AdamW(network.parameters(), 1e-4, fused=True), fast_dtype(device)
+    optimizer = torch.optim.AdamW(network.parameters(), 1e-4, fused=True)
+    dtype = fast_dtype(device)
 
     def step(engine: Engine, data: Any) -> None:
         with autocast(device, dtype):
