@@ -100,8 +100,8 @@ class ResultObjects:
             qualitative_evaluations=[hd.sr.QualitativeEvaluation(_code(*self.task.finding), answer)],
             source_images=[hd.sr.SourceImageForMeasurementGroup(source.SOPClassUID, source.SOPInstanceUID)],
         )
-        for code, text in self._doubts(prediction).items():  # highdicom's template takes coded evaluations alone
-            group[0].ContentSequence.append(hd.sr.TextContentItem(code, text, hd.sr.RelationshipTypeValues.CONTAINS))
+        for doubt, text in self._doubts(prediction).items():  # highdicom's template takes coded evaluations alone
+            group[0].ContentSequence.append(hd.sr.TextContentItem(doubt, text, hd.sr.RelationshipTypeValues.CONTAINS))
         return group
 
     def _side(self, prediction: Prediction) -> Code | None:

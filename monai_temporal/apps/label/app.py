@@ -98,7 +98,7 @@ class RadiographApp(MONAILabelApp):
         from monai_temporal.apps.label.web import extend
 
         self.cleanup_sessions()
-        extend(app, self)
+        extend(app, remote=self.options.remote)
 
     def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
         task = _choose("model", request.get("model"), self._infers)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from fastapi import APIRouter, FastAPI, Request
@@ -19,26 +18,23 @@ from monai_temporal.data.tables import write_table
 from monai_temporal.utils.errors import InputError
 from monai_temporal.visualize.overlay import colour_overlay
 
-if TYPE_CHECKING:
-    from monai_temporal.apps.label.app import RadiographApp
-
 _PAGE = Path(__file__).with_name("page")
 _POLICY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"}
 _LONGEST = 1400
 router = APIRouter()
 
 
-def extend(server: FastAPI, app: RadiographApp) -> None:
+def extend(server: FastAPI, *, remote: bool) -> None:
     """Add to a server that is starting. Our page takes the place of its own, which loads scripts from elsewhere.
 
     Args:
         server: MONAI Label's.
-        app: the one that it serves.
+        remote: answer other machines.
     """
     server.router.routes[:0] = router.routes
     server.add_exception_handler(InputError, _explain)
     server.user_middleware.clear()  # its CORS headers invite every origin
-    server.middleware_stack = Guard(server.build_middleware_stack(), remote=app.options.remote)
+    server.middleware_stack = Guard(server.build_middleware_stack(), remote=remote)
 
 
 def _explain(request: Request, error: Exception) -> Response:
