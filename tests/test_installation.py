@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from readers.radiograph_variants import levels
+from radiograph_variants import levels
 from running import command, predictions
 
 from monai_temporal.data.phantom import draw_chest, draw_knee

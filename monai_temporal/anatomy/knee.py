@@ -47,7 +47,9 @@ class Knee(Anatomy):
     finder_file = "joint_localiser.pt"
     not_found = (_NO_JOINT,)
     crops_name = "Joint crops"
-    sources = MappingProxyType({"supplied": "supplied boxes", "model": "the joint localiser", "none": "the whole picture"})
+    sources = MappingProxyType(
+        {"supplied": "supplied boxes", "model": "the joint localiser", "none": "the whole picture"}
+    )
     legend = "Left: the film, with the joint's box and its two halves in yellow. A left knee is then mirrored."
 
     def shipped_finder(self) -> Path:

@@ -63,9 +63,19 @@ class Model:
     def __init__(self, bundle: StrPath, **options: Any) -> None:
         self.bundle = Bundle.open(bundle)
         self.options = options
-        self.film_model = FilmModel.from_bundle(self.bundle.root, **options)
+        if self.bundle.is_classifier:
+            self.film_model.load()
+        else:
+            Config.of(self.bundle, "inference.json", options).build("model").load()
+
+    @cached_property
+    def film_model(self) -> FilmModel:
+        """The preparation, network and calibration. The lung segmenter has none."""
+        return FilmModel.from_bundle(self.bundle.root, **self.options)
 
     def __repr__(self) -> str:
+        if not self.bundle.is_classifier:
+            return f"<{self.bundle.metadata['name']}>"
         return f"<{self.bundle.metadata['name']}, for {self.bundle.metadata['target']}. {self.standing.summary}>"
 
     @property

@@ -18,6 +18,7 @@ from monai_temporal.utils.files import StrPath, shipped_bundle
 
 _SECTIONS = ("_meta_", "imports", "initialize", "run", "finalize", "train", "evaluator")
 _OPTIMIZERS = ("optimizer", "pretraining#optimizer", "temporal#optimizer", "text#optimizer")
+_NETWORKS = ("encoder#network", "network")
 
 
 class Config:
@@ -108,13 +109,14 @@ class Config:
         return f"unknown option --{name}. {suggestion(f'--{name}', [f'--{option}' for option in self._options()])}"
 
     def _defer_parts(self) -> None:
-        """Keep MONAI from building an optimiser, which each fold does, or an encoder, which the bundle has to name."""
+        """Keep MONAI from building an optimiser, which each fold does, or a network, which the bundle has to name."""
         for name in _OPTIMIZERS:
             if ConfigComponent.is_instantiable(self._written(name)):
                 self.parser[name].setdefault("_mode_", "callable")
-        if ConfigComponent.is_instantiable(self._written("encoder#network")):
-            self.parser["encoder#network"].pop("_mode_", None)
-            self.parser["encoder#network"] = literal(self._definition("encoder#network"))
+        for name in _NETWORKS:
+            if ConfigComponent.is_instantiable(self._written(name)):
+                self.parser[name].pop("_mode_", None)
+                self.parser[name] = literal(self._definition(name))
 
     def _written(self, name: str) -> Any:
         section, _, key = name.rpartition("#")

@@ -37,7 +37,15 @@ _TEXTS = {
     "text#descriptions",
     "text#model",
 }
-_COLLECTIONS = ("arms", "columns", "config_file", "dataset_dir", "manifest", "recalibration#mentors", "text#descriptions")
+_COLLECTIONS = (
+    "arms",
+    "columns",
+    "config_file",
+    "dataset_dir",
+    "manifest",
+    "recalibration#mentors",
+    "text#descriptions",
+)
 
 
 def literal(value: Any) -> str:

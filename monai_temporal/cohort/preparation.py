@@ -43,7 +43,12 @@ class PreparationSettings(Settings):
 
 
 def suit_to_cohort(
-    rows: pd.DataFrame, anatomy: Anatomy, settings: PreparationSettings, reader: Mapping[str, str], *, stop: bool = False
+    rows: pd.DataFrame,
+    anatomy: Anatomy,
+    settings: PreparationSettings,
+    reader: Mapping[str, str],
+    *,
+    stop: bool = False,
 ) -> tuple[PreparationSettings, list[str]]:
     """Try the film check and the anatomy model on a sample of the films. Only the user switches either off.
 
@@ -94,7 +99,9 @@ def _sampled_failures(rows: pd.DataFrame, prepare: PrepareFilm) -> list[str]:
         try:
             crop = prepare(row | {"mask": None}).views[0]  # new films will come without a mask
         except UnusableImageError as error:
-            failures += [switch for switch, causes in _causes(prepare.anatomy).items() if error.cause.startswith(causes)]
+            failures += [
+                switch for switch, causes in _causes(prepare.anatomy).items() if error.cause.startswith(causes)
+            ]
         else:
             found_nothing = prepare.finder is not None and crop.found_by == "none"
             failures.append("find_anatomy" if found_nothing else "")

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 def _require_table(value: Any) -> Any:
-    if value is None or not isinstance(value, pd.DataFrame) and not hasattr(value, "__fspath__"):
+    if value is None or (not isinstance(value, pd.DataFrame) and not hasattr(value, "__fspath__")):
         raise ValueError(f"expected a table's path or a DataFrame, got {value!r}")
     return value
 

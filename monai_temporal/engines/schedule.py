@@ -14,7 +14,6 @@ from monai_temporal.networks.encoder import Encoder
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.settings import Settings
 
-
 OptimizerKind = Callable[..., torch.optim.Optimizer]
 
 

@@ -120,7 +120,9 @@ def _resamples(predictions: Predictions) -> Iterator[np.ndarray]:
         yield rng.gamma(1 / factor, factor, size=(min(block, RESAMPLES - done), len(names)))[:, owner]
 
 
-def _statistics(scorer: Scorer, repeats: Sequence[Predictions], baselines: Sequence[Predictions], weights: np.ndarray) -> Scores:
+def _statistics(
+    scorer: Scorer, repeats: Sequence[Predictions], baselines: Sequence[Predictions], weights: np.ndarray
+) -> Scores:
     """Each metric's mean or paired difference (R,), and how far the weights move the calibration's gaps.
 
     Noise alone raises the calibration error, so its own resamples would miss the truth. But by the triangle

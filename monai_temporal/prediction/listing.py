@@ -15,7 +15,6 @@ from monai_temporal.data.tables import empty_rows, is_table, read_manifest
 from monai_temporal.utils.errors import InputError, UnusableImageError
 from monai_temporal.utils.files import StrPath
 
-
 FilmSource = StrPath | Sequence[StrPath] | pd.DataFrame
 """A table, a DataFrame, a folder, a file, or a list of files and folders."""
 

@@ -99,7 +99,9 @@ class Scored:
     def _summary(self, figure: Estimate, patients: int, unseen: bool) -> str:
         name = metric_name(self.task.metric)
         whom = "whom the model did not train on" if unseen else "whom the model may have trained on"
-        summary = f"{name[0].upper()}{name[1:]} {with_interval(figure)} from a single image, on {patients} patients {whom}."
+        summary = (
+            f"{name[0].upper()}{name[1:]} {with_interval(figure)} from a single image, on {patients} patients {whom}."
+        )
         if figure["low"] is None:
             return f"{summary} They are too few to tell the model from chance."
         return summary if self.standing.beats_chance else f"{summary} That is no better than chance."

@@ -88,7 +88,9 @@ def _cases(task: Target, insight: Insight) -> dict[str, Any]:
         device = next(network.parameters()).device
         heat[title] = grad_cam(network.requires_grad_(False), films.to(device), task.evidence).cpu()
     rows = {
-        title: [plots.data_uri(colour_overlay(film[0].numpy(), one.numpy())) for film, one in zip(films, maps, strict=True)]
+        title: [
+            plots.data_uri(colour_overlay(film[0].numpy(), one.numpy())) for film, one in zip(films, maps, strict=True)
+        ]
         for title, maps in heat.items()
     }
     columns = [

@@ -88,7 +88,9 @@ def run_settings(run: Run) -> dict[str, Any]:
 
 
 def _with_method_notes(run: Run, notes: list[str]) -> list[str]:
-    first = [] if run.cohort.series else ["No patient has two dated visits, so this run trains the snapshot model alone."]
+    first = (
+        [] if run.cohort.series else ["No patient has two dated visits, so this run trains the snapshot model alone."]
+    )
     notes = [*first, *notes, *run.plan.notes]
     if run.parts.encoder is not None and run.method.recalibration.frozen:
         notes.append(

@@ -23,8 +23,8 @@ from monai_temporal.networks.embedder import ImageEmbedder
 from monai_temporal.networks.recalibration import RecalibrationMLP
 from monai_temporal.training.encoders import Backbone
 from monai_temporal.training.fitted import Fitted, Outputs, Supervision, save_fit, stored, with_copies
-from monai_temporal.training.sources import Mentors
 from monai_temporal.training.settings import RecalibrationSettings
+from monai_temporal.training.sources import Mentors
 from monai_temporal.training.stage import Setup, Stage
 from monai_temporal.training.teaching import Teaching
 from monai_temporal.transforms.finish import FinishFilm

@@ -268,7 +268,7 @@ class LungRecipe:
 @torch.no_grad()
 def _definition(network: Any) -> dict[str, Any]:
     """The config of a `network`, once it is proved that a bundle can build it again and segment with it."""
-    if network is LungUNet:
+    if network is LungUNet or network == _DEFAULT_NETWORK:
         return _DEFAULT_NETWORK
     try:
         _, architecture = wrap_encoder(network, (FILM_SIZE, FILM_SIZE))

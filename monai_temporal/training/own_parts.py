@@ -85,6 +85,6 @@ def checked_handlers(handlers: Any) -> list[Any]:
 def _take(options: dict[str, Any], section: str, name: str) -> Any:
     """Remove an object from a section. A preset's `optimizer` is text under the same name, and stays."""
     values = options.get(section)
-    if not isinstance(values, dict) or isinstance(values.get(name), str) and name == "optimizer":
+    if not isinstance(values, dict) or (isinstance(values.get(name), str) and name == "optimizer"):
         return None
     return values.pop(name, None)

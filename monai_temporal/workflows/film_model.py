@@ -112,7 +112,9 @@ class FilmModel:
         """
         bundle = Bundle.open(bundle_root)
         if not bundle.is_classifier:
-            raise InputError(f"{bundle_root} outlines lungs. Run it with `monai-temporal predict`, or use SegmentLungs.")
+            raise InputError(
+                f"{bundle_root} outlines lungs, and predicts no label. Give `predict` an output_dir for its masks."
+            )
         config = Config.of(bundle, "inference.json", options)
         model = config.build("model").load()
         model.history = config.build("history")
@@ -148,16 +150,16 @@ class FilmModel:
         steps = describe([self.finish.settings, self.network, self.inferer, self.task])
         return [files, self.prepare.identity(), steps, self.device.type]
 
-    def predict(self, films: FilmSource, **options: Any) -> pd.DataFrame:
+    def predict(self, image: FilmSource, **options: Any) -> pd.DataFrame:
         """The rows of ``predictions.csv``: one for each film, or for each of its knees.
 
         A film that can't be used has its reason under `error`.
 
         Args:
-            films: a table, a DataFrame, a folder, a file or a list of files.
+            image: a file, or else a list of files, a folder, a table or a DataFrame.
             options: `columns` and `date_order` for a table; or `mask`, `box`, `side` and `view` for every film.
         """
-        rows = _listed(films, options)
+        rows = _listed(image, options)
         table = self.predict_rows(rows)
         if self.history:
             table, _ = self.history.extend(table, rows)
@@ -178,7 +180,9 @@ class FilmModel:
         errors = table.pop("error")
         return self.tidy(table.assign(error=errors) if errors.ne("").any() else table)
 
-    def predict_rows(self, rows: pd.DataFrame, *, batch_size: int = 16, recorder: Recorder | None = None) -> pd.DataFrame:
+    def predict_rows(
+        self, rows: pd.DataFrame, *, batch_size: int = 16, recorder: Recorder | None = None
+    ) -> pd.DataFrame:
         """Predictions for a manifest's `rows`, each with the numbers of its `film` and of its `crop` on that film.
 
         Films are decoded in threads while the network runs, and a bad one costs one row.

@@ -70,10 +70,7 @@ def _command_line() -> dict[str, Any] | None:
 
 
 def _read(options: dict[str, Any]) -> Config:
-    files = options["config_file"]
-    if isinstance(files, str) and not Path(files).is_file():
-        files = files.split(",")
-    first, *further = ensure_tuple(files)
+    first, *further = ensure_tuple(options["config_file"])
     changes = {name: value for name, value in options.items() if name not in _MONAIS_OWN}
     return Config(Path(first), changes, further=further)
 

@@ -97,7 +97,9 @@ def _calibrating_rows(site: Site) -> np.ndarray:
     seen = of_seen_patients(cohort.rows, learnt or [])
     left_out = f"{cohort.rows['patient'][seen].nunique()} patients whom the bundle has learnt from"
     rows = np.flatnonzero(~seen & cohort.scored_labels.notna())
-    logger.info("Calibrating on %d images. %d can't be used, and %s are left out.", len(rows), len(cohort.unusable), left_out)
+    logger.info(
+        "Calibrating on %d images. %d can't be used, and %s are left out.", len(rows), len(cohort.unusable), left_out
+    )
     among = f" without the {left_out}" if seen.any() else ""
     fewest = smallest_class(cohort.rows.iloc[rows], site.model.task.classes, site.target, among=among)
     if fewest < ENOUGH:
@@ -116,7 +118,9 @@ def _cross_fitted(site: Site, found: Logits) -> Predictions:
     folds = []
     for fold in site.parts(found.rows, 5):
         held = site.cohort.of(fold.test)[found.rows]
-        folds.append(Logits(found.rows[held], found.logits[held], _fitted(site, found.rows[~held], found.logits[~held])))
+        folds.append(
+            Logits(found.rows[held], found.logits[held], _fitted(site, found.rows[~held], found.logits[~held]))
+        )
     return as_predictions(site.cohort, folds)
 
 

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from running import QUICK, command, edited, predictions, probabilities
 
 import monai_temporal as mt
@@ -98,3 +99,12 @@ def test_a_mistake_raises_an_input_error_and_writes_nothing(call, message, tmp_p
     with pytest.raises(InputError, match=message):
         call(tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_lung_segmenter_writes_masks_and_has_no_features(chest_manifest, tmp_path):
+    film = chest_manifest.parent / "images/P0-0000_0.png"
+    model = mt.load("lung_segmentation")
+    (mask,) = model.predict(film, output_dir=tmp_path)["mask"]
+    assert np.unique(Image.open(mask)).tolist() == [0, 1, 2]
+    with pytest.raises(InputError, match="outlines lungs"):
+        model.embed(film)

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pydicom
 import pytest
-from radiograph_variants import image, levels, save
 from PIL import Image
+from radiograph_variants import image, levels, save
 from running import free_port, predictions, run_config
 
 from monai_temporal.data.phantom import draw_chest, draw_knee

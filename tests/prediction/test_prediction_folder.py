@@ -14,7 +14,6 @@ from running import edited, predictions, run_config
 
 from monai_temporal.data.phantom import draw_chest
 from monai_temporal.data.readers import scan_folder
-from monai_temporal.utils.errors import UnusableImageError
 from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.workflows.film_model import FilmModel
 from monai_temporal.workflows.forecast import HistoryModel
@@ -207,5 +206,4 @@ def test_the_table_of_films_is_not_moved_aside_as_an_earlier_result(bundle, film
 def test_a_heat_map_is_no_film_from_python_either(bundle, films, tmp_path):
     predict(bundle, films / "0.png", tmp_path / "out", heatmaps=True)
     (heat_map,) = (tmp_path / "out" / "heatmaps").iterdir()
-    with pytest.raises(UnusableImageError, match="a result that monai_temporal wrote"):
-        FilmModel.from_bundle(bundle).predict(heat_map)
+    assert "a result that monai_temporal wrote" in FilmModel.from_bundle(bundle).predict(heat_map)["error"].item()

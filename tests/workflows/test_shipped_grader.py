@@ -56,7 +56,7 @@ def test_decoding_at_a_lower_resolution_changes_no_probability_by_a_hundredth(gr
         FilmModel.from_bundle(KNEE, device="cpu", **{"preprocessing#exact": True}),
         {"image": tmp_path / "a.dcm"},
     )
-    assert grader.prepare.read(row)[1].shape[2] < exact.prepare.read(row)[1].shape[2]
+    assert grader.prepare.read(row).image.shape[2] < exact.prepare.read(row).image.shape[2]
     np.testing.assert_allclose(*(probabilities(model.predict(**row)) for model in (grader, exact)), atol=0.01)
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from radiograph_variants import image as dicom
 from radiograph_variants import levels, save
-from PIL import Image
 from running import metrics, predictions, probabilities, run_config
 from scipy.stats import entropy
 
