@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ from monai_temporal.data.tables import empty_rows, is_table, read_manifest
 from monai_temporal.utils.errors import InputError, UnusableImageError
 from monai_temporal.utils.files import StrPath
 
-FilmSource = StrPath | Sequence[StrPath] | pd.DataFrame
+FilmSource: TypeAlias = StrPath | Sequence[StrPath] | pd.DataFrame
 """A table, a DataFrame, a folder, a file, or a list of files and folders."""
 
 

@@ -76,7 +76,7 @@ class Target:
         return table
 
     def scores(self, predictions: Predictions, weights: np.ndarray) -> Scores:
-        """Each metric (R,) under the bootstrap's `weights` (R, N). Each lies between 0 and 1, or is a kappa or `mae`."""
+        """Each metric (R,) under the bootstrap's `weights` (R, N). Each is a share, a kappa or `mae`."""
         return class_scores(predictions, weights)
 
     def curves(self, predictions: Predictions) -> dict[str, Curve]:

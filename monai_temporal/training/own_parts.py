@@ -53,7 +53,9 @@ def take_parts(values: Mapping[str, Any], stage: str = "recalibration") -> tuple
         values: what the config gives its trainer.
         stage: the section whose parts and `max_epochs` stand at the config's top level.
     """
-    options = {name: dict(value) if isinstance(value, dict) else value for name, value in values.items()}
+    options: dict[str, Any] = {
+        name: dict(value) if isinstance(value, dict) else value for name, value in values.items()
+    }
     top = {name: options.pop(name) for name in PART_NAMES if name in options}
     stages = {}
     for section, default in _DEFAULTS.items():

@@ -102,7 +102,7 @@ class Run(Recipe):
 
     def hub_revisions(self) -> dict[str, str]:
         """The commit of each hub model that it loads, by its repository."""
-        found = {}
+        found: dict[str, str] = {}
         for backbone in self.backbones():
             found |= backbone.revisions
         text = self.method.text

@@ -30,7 +30,7 @@ class Judgement(NamedTuple):
     """(N, classes)"""
     auc: float
     p_value: float
-    """Of the test that later visits tell nothing about the label beyond the first. See :meth:`StackedTeacher.later_visits_p`."""
+    """From :meth:`StackedTeacher.later_visits_p`."""
 
 
 class StackedTeacher:

@@ -56,7 +56,7 @@ class CohortDataset(Dataset):
     @cached_property
     def data(self) -> list[dict[str, Any]]:  # type: ignore[override]
         """The main table's rows, for MONAI's tools. Their labels are the trainer's to read."""
-        reading = {name: self.options.get(name) for name in ("columns", "date_order")}
+        reading: dict[str, Any] = {name: self.options.get(name) for name in ("columns", "date_order")}
         return read_manifest(self.options["manifest"], **reading).rows.to_dict("records")
 
 
