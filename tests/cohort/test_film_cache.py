@@ -47,7 +47,7 @@ def test_an_earlier_entry_with_the_same_pixels_keeps_its_key_and_is_prepared_onc
     row = knee_row(tmp_path, framing="bilateral") | {"both_sides": both_sides}
     key = first_format_entry(cache, row, cache.prepare(row).views[0])
     assert [cache.add(row)[0], cache.add(row)[0]] == [key, key]
-    assert cache.view(f"{key}/0").note == ""
+    assert cache.crop(f"{key}/0").note == ""
     assert cache.prepare.calls == 2
 
 
@@ -57,7 +57,7 @@ def test_an_earlier_entry_with_other_pixels_gets_another_key_for_good(cache, tmp
     earlier = first_format_entry(cache, row, replace(view, pixels=255 - view.pixels))
     key = cache.add(row)[0]
     assert earlier != key == FilmCache(cache.folder, cache.prepare).add(row)[0]
-    np.testing.assert_array_equal(cache.view(f"{key}/0").pixels, view.pixels)
+    np.testing.assert_array_equal(cache.crop(f"{key}/0").pixels, view.pixels)
     next(cache.folder.rglob(f"{key}.npz")).write_bytes(b"")
     assert cache.add(row)[0] == key
 
@@ -92,7 +92,7 @@ def test_a_damaged_entry_is_prepared_again(cache, tmp_path, damage):
     (path,) = cache.folder.rglob("*.npz")
     path.write_bytes(damage(path.read_bytes()))
     assert cache.add(row)[0] == key
-    np.testing.assert_array_equal(cache.view(f"{key}/0").pixels, film.views[0].pixels)
+    np.testing.assert_array_equal(cache.crop(f"{key}/0").pixels, film.views[0].pixels)
 
 
 def test_threads_that_add_one_film_agree_on_its_key(cache, tmp_path):
@@ -101,4 +101,4 @@ def test_threads_that_add_one_film_agree_on_its_key(cache, tmp_path):
     first_format_entry(cache, row, replace(view, pixels=255 - view.pixels))
     with ThreadPoolExecutor(4) as threads:
         (key,) = {key for key, _ in threads.map(cache.add, [row] * 8)}
-    np.testing.assert_array_equal(cache.view(f"{key}/0").pixels, view.pixels)
+    np.testing.assert_array_equal(cache.crop(f"{key}/0").pixels, view.pixels)
