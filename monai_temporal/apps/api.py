@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,15 +14,32 @@ from monai_temporal.bundle.reader import Bundle
 from monai_temporal.data.tables import Table, read_results
 from monai_temporal.metrics.standing import Standing
 from monai_temporal.prediction.listing import FilmSource
+from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import StrPath, read_json
+from monai_temporal.utils.output_folder import RESULTS, Results
 from monai_temporal.workflows.film_model import FilmModel
 
+_FOR_EVALUATION = ("columns", "date_order", "device", "reader", "correct_polarity", "check_film")
+"""The options of ``inference.json`` that ``evaluate.yaml`` has too."""
 
-@dataclass(frozen=True)
+
 class Evaluation:
-    """The results in an output folder."""
+    """The results in an output folder. They stay the same when a later run uses that folder.
 
-    folder: Path
+    Args:
+        output_dir: the folder.
+    """
+
+    def __init__(self, output_dir: Path) -> None:
+        self._results = Results(output_dir.absolute(), RESULTS)
+
+    def __repr__(self) -> str:
+        return f"<{self.metrics['summary']} Report: {self.report}>"
+
+    @property
+    def folder(self) -> Path:
+        """Where they lie: the output folder, or after a later run a folder under its ``earlier``."""
+        return self._results.find(self._results.recorded.get("identity"))
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -41,15 +57,26 @@ class Evaluation:
         return self.folder / "report.html"
 
 
-@dataclass(frozen=True)
 class Training(Evaluation):
-    """The results in a training's output folder, and the bundle that it trained."""
+    """The results in a training's output folder, and the bundle that it trained.
 
-    device: str = "auto"
+    Args:
+        output_dir: the folder.
+        device: where its model predicts.
+    """
 
-    @cached_property
+    def __init__(self, output_dir: Path, device: str = "auto") -> None:
+        super().__init__(output_dir)
+        self.device = device
+        self._model: Model | None = None
+
+    @property
     def model(self) -> Model:
-        return load(self.folder / "bundle", device=self.device)
+        """The trained bundle, loaded."""
+        bundle = self.folder / "bundle"
+        if self._model is None or self._model.bundle.root != bundle:
+            self._model = load(bundle, device=self.device)
+        return self._model
 
 
 class Model:
@@ -63,6 +90,7 @@ class Model:
     def __init__(self, bundle: StrPath, **options: Any) -> None:
         self.bundle = Bundle.open(bundle)
         self.options = options
+        self._loaded = self._written()
         if self.bundle.is_classifier:
             self.film_model.load()
         else:
@@ -94,8 +122,7 @@ class Model:
         """
         if output_dir is None:
             return self.film_model.predict(films, **self._inherited("columns", "date_order") | options)
-        _show_progress()
-        return run_job(self.bundle.root, "predict", films, **self.options | options, output_dir=output_dir)
+        return self._run("predict", films, **self.options | options, output_dir=output_dir)
 
     def embed(self, films: FilmSource, **options: Any) -> pd.DataFrame:
         """The encoder's features of the `films`: `image`, `side` for knees, and `e_0`, `e_1`, ...
@@ -112,9 +139,25 @@ class Model:
             output_dir: takes the results.
             options: those of ``evaluate.yaml``, such as `target` and `score`.
         """
+        changes = [name for name in self.options if name not in (*_FOR_EVALUATION, "batch_size", "heatmaps", "dicom")]
+        if changes:
+            raise InputError(
+                f"evaluate scores a bundle as it is stored, and this one was loaded with {', '.join(changes)}. "
+                "Make that change in a copy's configs/inference.json, and load the copy."
+            )
+        options = self._inherited(*_FOR_EVALUATION) | options
+        return Evaluation(self._run("evaluate", cohort, output_dir=output_dir, **options))
+
+    def _run(self, job: str, films: Any, /, **options: Any) -> Any:
+        """Run one of the bundle's configs, which reads its folder again."""
+        if self._written() != self._loaded:
+            raise InputError(f"{self.bundle.root} has changed since it was loaded. Load it again.")
         _show_progress()
-        options = self._inherited("columns", "date_order", "device", "reader") | options
-        return Evaluation(run_job(self.bundle.root, "evaluate", cohort, output_dir=output_dir, **options))
+        return run_job(self.bundle.root, job, films, **options)
+
+    def _written(self) -> dict[str, int]:
+        """When each of the model's files was written."""
+        return {path.name: path.stat().st_mtime_ns for path in self.bundle.models.glob("*")}
 
     def _inherited(self, *names: str) -> dict[str, Any]:
         return {name: self.options[name] for name in names if name in self.options}

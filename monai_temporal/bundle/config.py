@@ -17,6 +17,7 @@ from monai_temporal.utils.errors import InputError, suggestion, user_error
 from monai_temporal.utils.files import StrPath, shipped_bundle
 
 _SECTIONS = ("_meta_", "imports", "initialize", "run", "finalize", "train", "evaluator")
+_METHOD = ("preparation", "encoder", "pretraining", "temporal", "recalibration", "text")
 _OPTIMIZERS = ("optimizer", "pretraining#optimizer", "temporal#optimizer", "text#optimizer")
 _NETWORKS = ("encoder#network", "network")
 
@@ -90,6 +91,10 @@ class Config:
             self.parser["bundle_root"] = literal(str(holder))
 
     def _set(self, name: str, value: Any) -> None:
+        if name in _METHOD and isinstance(value, Mapping) and isinstance(self.parser.get(name), dict):
+            for key, part in value.items():  # as flags do, these leave the section's other entries as they are
+                self._set(f"{name}#{key}", part)
+            return
         try:
             merge_kv(self.parser, name, protected(name.lstrip("+"), value, self.parser))
         except (KeyError, ValueError, TypeError, IndexError):

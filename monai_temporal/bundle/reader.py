@@ -27,6 +27,7 @@ WEIGHTS = "model.pt"
 CALIBRATION = "calibration.json"
 STANDING = "standing.json"
 FINGERPRINTS = "fingerprints.npy"
+CALIBRATED_ON = "calibration_fingerprints.npy"
 HISTORY = "history_"
 """Stands in front of the names of the history model's calibration and standing."""
 
@@ -70,8 +71,8 @@ class Bundle:
             raise InputError(f"{name} is not a bundle: it has no configs/inference.json.{hint}")
         bundle = cls(folder.absolute())
         check_format(bundle.metadata.get("format_version"), bundle.configs / "metadata.json")
-        if (bundle.root / "scripts").is_dir() and str(bundle.root) not in sys.path:
-            sys.path.insert(1, str(bundle.root))  # as MONAI does, so that its configs can name its own code
+        if (bundle.root / "scripts").is_dir():
+            _put_scripts_first(bundle.root)
         return bundle
 
     @cached_property
@@ -127,6 +128,21 @@ class Bundle:
         """The fingerprints of the films that it learnt from. None if it doesn't say, as in format version 1."""
         path = self.models / FINGERPRINTS
         return load_fingerprints(path) if path.exists() else None
+
+    def calibrated_on(self) -> list[str]:
+        """The fingerprints of the films on which ``calibrate.yaml`` fitted its calibration, if it has."""
+        path = self.models / CALIBRATED_ON
+        return load_fingerprints(path) if path.exists() else []
+
+
+def _put_scripts_first(root: Path) -> None:
+    """Let a bundle's configs name its own code, as MONAI does. Every bundle calls that package ``scripts``."""
+    if sys.path[1:2] == [str(root)]:
+        return
+    sys.path[1:] = [str(root), *(folder for folder in sys.path[1:] if folder != str(root))]
+    for name in list(sys.modules):
+        if name.partition(".")[0] == "scripts":
+            del sys.modules[name]
 
 
 def build_network(definition: dict[str, Any]) -> SingleFilmNetwork:

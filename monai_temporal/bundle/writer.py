@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from monai_temporal.bundle.reader import CALIBRATION, FINGERPRINTS, STANDING, WEIGHTS, Bundle
+from monai_temporal.bundle.reader import CALIBRATED_ON, CALIBRATION, FINGERPRINTS, STANDING, WEIGHTS, Bundle
 from monai_temporal.data.fingerprints import save_fingerprints
 from monai_temporal.metrics.calibration import Calibration
 from monai_temporal.metrics.standing import Standing
@@ -59,8 +59,12 @@ class BundleWriter:
         for source in sources:
             if (inherited := source.seen()) is None:
                 return
-            seen.update(inherited)
+            seen.update(inherited, source.calibrated_on())
         save_fingerprints(seen, self.models / FINGERPRINTS)
+
+    def calibrated_on(self, fingerprints: Iterable[str]) -> None:
+        """Record that its calibration was fitted on these films, in place of any earlier site's."""
+        save_fingerprints(fingerprints, self.models / CALIBRATED_ON)
 
     def inference(self, config: Mapping[str, Any]) -> None:
         write_json(self.folder / "configs" / "inference.json", config)

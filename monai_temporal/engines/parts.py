@@ -13,6 +13,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from monai.inferers import Inferer, SimpleInferer
+
 from monai_temporal.engines.schedule import preset_optimizer
 from monai_temporal.transforms.augment import RandAugmentBatch
 from monai_temporal.transforms.each_film import RandEachFilm
@@ -60,6 +62,12 @@ class Parts:
         names = {name: _name(part) for name, part in changed.items()}
         key = (*self.key, digest(describe(changed)))
         return replace(self, **changed, key=key, replaced={**self.replaced, **names})
+
+    def called_by(self, inferer: Inferer | None) -> Parts:
+        """These parts, with a key that also tells a user's own `inferer`."""
+        if inferer is None or type(inferer) is SimpleInferer:
+            return self
+        return replace(self, key=(*self.key, digest(describe(inferer))))
 
     @property
     def own_augmentation(self) -> bool:

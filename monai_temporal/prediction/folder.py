@@ -41,7 +41,7 @@ def prediction_folder(output_dir: StrPath | None, source: Any, images: Iterable[
     """
     folder = _Destination.parse({"output_dir": output_dir}).output_dir
     if (folder / "run.json").exists():
-        raise InputError(f"{folder} holds a training run's results. Choose another --output_dir.")
+        raise InputError(f"{folder} holds a training run's results, or an evaluation's. Choose another --output_dir.")
     if isinstance(source, StrPath) and Path(source).expanduser().resolve() == (folder / TABLE).resolve():
         raise InputError(f"--output_dir {folder} would overwrite the table that --dataset_dir names")
     moved = [(folder / name).resolve() for name in _FOLDERS if (folder / name).is_dir()]

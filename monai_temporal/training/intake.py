@@ -51,6 +51,11 @@ def read_recipe(
             "Train chests with covid_outcome_classification, and knees with knee_kl_classification."
         )
     task = bundle.task if options.task is None else TASKS.build(options.task)
+    if vars(task):
+        raise InputError(
+            f"--task: a trained bundle records its class alone, and would lose this one's {', '.join(vars(task))}. "
+            "Set them in the body of a subclass."
+        )
     method = options.method(bundle.presets())
     method.check(task.classes, options.temporal_target)
     if parts.encoder is not None:

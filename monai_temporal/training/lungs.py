@@ -105,7 +105,7 @@ class MaskedFilms:
         rows = rows.assign(held_out=rows["patient_id"].isin(scored_ids))
         wanted = (rows["mask"] != "") | (~rows["held_out"] & unlabelled)
         frontal = rows["view"].map(refused_view) == ""
-        rows = rows[wanted & frontal]
+        rows = rows[wanted & frontal & ~rows["exclude"]]
 
         loaded = list(ordered_map(lambda row: read_layers(row["image"], row["mask"]), rows.to_dict("records")))
         rows = rows.loc[[layers is not None for layers in loaded]]
@@ -161,7 +161,7 @@ class LungRecipe:
         if epochs is not None:
             plain["schedule"] = plain["schedule"] | {"epochs": epochs}
         options = LungTrainingOptions.parse(plain)
-        parts = Parts(loss=LungLoss, train_transforms=RandWardFilms).replaced_by(given)
+        parts = Parts(loss=LungLoss, train_transforms=RandWardFilms).replaced_by(given).called_by(inferer)
         module = network if isinstance(network, nn.Module) else None
         return cls(options, _definition(network), module, parts, inferer, handlers)
 

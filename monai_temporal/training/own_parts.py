@@ -57,6 +57,7 @@ def take_parts(values: Mapping[str, Any], stage: str = "recalibration") -> tuple
         name: dict(value) if isinstance(value, dict) else value for name, value in values.items()
     }
     top = {name: options.pop(name) for name in PART_NAMES if name in options}
+    inferer = options.pop("inferer", None)
     stages = {}
     for section, default in _DEFAULTS.items():
         given = {name: _take(options, section, name) for name in PART_NAMES}
@@ -64,13 +65,13 @@ def take_parts(values: Mapping[str, Any], stage: str = "recalibration") -> tuple
             given |= {name: part for name, part in top.items() if given[name] is None}
         if section == "temporal" and given["train_transforms"] is not None:
             raise InputError("the temporal network trains on frozen features, so it takes no train_transforms")
-        stages[section] = default.replaced_by(given)
+        stages[section] = default.replaced_by(given).called_by(inferer)
     if (epochs := options.pop("max_epochs", None)) is not None:
         options[stage] = options.get(stage, {}) | {"epochs": epochs}
     encoder = _take(options, "encoder", "network")
     if encoder is load_encoder or (isinstance(encoder, dict) and encoder in _PRESETS_ENCODER):
         encoder = None
-    parts = OwnParts(stages, encoder, checked_handlers(options.pop("handlers", ())), options.pop("inferer", None))
+    parts = OwnParts(stages, encoder, checked_handlers(options.pop("handlers", ())), inferer)
     return options, parts
 
 

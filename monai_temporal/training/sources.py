@@ -73,11 +73,13 @@ def check_unseen(method: Method, rows: pd.DataFrame) -> None:
 
 
 def refuse_seen(bundle: Bundle, rows: pd.DataFrame) -> None:
-    """Refuse to score the patients of `rows` if the `bundle` records that it has learnt from any."""
-    known = rows[of_seen_patients(rows, bundle.seen() or [])]
-    if len(known):
-        raise InputError(
-            f"{bundle.root} has learnt from {known['patient'].nunique()} of the patients to be scored, such as "
-            f"{known['patient_id'].iloc[0]!r}, so their figures would flatter the model. "
-            "Take them out of the table, or give it a `split` column that puts them in train."
-        )
+    """Refuse to score the patients of `rows` if the `bundle` records that it was trained or calibrated on any."""
+    records = {"has learnt from": bundle.seen() or [], "was calibrated on": bundle.calibrated_on()}
+    for how, fingerprints in records.items():
+        known = rows[of_seen_patients(rows, fingerprints)]
+        if len(known):
+            raise InputError(
+                f"{bundle.root} {how} {known['patient'].nunique()} of the patients to be scored, such as "
+                f"{known['patient_id'].iloc[0]!r}, so their figures would flatter the model. "
+                "Take them out of the table, or give it a `split` column that puts them in train."
+            )

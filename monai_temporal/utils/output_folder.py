@@ -61,6 +61,18 @@ class Results:
         same = self.recorded.get("identity") == identity
         return same and all(_is_whole(self.folder / name) for name in self.recorded["files"])
 
+    def find(self, identity: str | None) -> Path:
+        """The folder that holds the results of `identity`, which a later run has moved under ``earlier``."""
+        for record in (self.record, *self.folder.glob(f"earlier/*/{self.record.name}")):
+            if record.exists() and read_json(record).get("identity") == identity:
+                return record.parent
+        raise InputError(f"{self.folder} no longer holds these results")
+
+    def refuse_training(self) -> None:
+        """Keep an evaluation from moving a trained bundle."""
+        if "bundle" in self.recorded.get("files", ()):
+            raise InputError(f"{self.folder} holds a training run's results. Choose another --output_dir.")
+
     @contextmanager
     def publish(self, identity: str) -> Iterator[Path]:
         """Give a folder to write the results into. Once they are whole, they take the place of any earlier ones."""
@@ -74,6 +86,14 @@ class Results:
         for name in (*files, self.record.name):
             (staging / name).rename(self.folder / name)
         staging.rmdir()
+
+
+def check_apart(output_dir: Path, bundle_root: Path) -> None:
+    """Refuse an `output_dir` whose results would land in the bundle that is running, or take its place."""
+    if output_dir.resolve().is_relative_to(bundle_root.resolve()):
+        raise InputError("--output_dir lies inside the bundle. Choose a folder outside it.")
+    if (output_dir / "bundle").resolve() == bundle_root.resolve():
+        raise InputError("--output_dir holds the bundle's own training. Choose another folder.")
 
 
 @contextmanager

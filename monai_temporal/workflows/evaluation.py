@@ -26,13 +26,14 @@ from monai_temporal.training.cross_validation import Logits
 from monai_temporal.training.sources import refuse_seen
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import digest, write_json, write_text
-from monai_temporal.utils.output_folder import RESULTS, Results, locked
+from monai_temporal.utils.output_folder import RESULTS, Results, check_apart, locked
 from monai_temporal.utils.parallel import chunks
 from monai_temporal.utils.settings import Location
 from monai_temporal.workflows.film_model import FilmModel
 from monai_temporal.workflows.forecast import HistoryModel
 
 logger = logging.getLogger(__name__)
+ONE_SPLIT = "Only the {} split is scored. --score all scores every patient."
 _UNRECORDED = (
     "This bundle is of format version 1, and doesn't record which films it learnt from. If it has seen these patients, "
     "the figures flatter it. Run its training again, which reuses its stages and adds that record."
@@ -50,10 +51,7 @@ class SiteOptions(TableOptions):
 
     def model(self) -> FilmModel:
         """The bundle's model, which decodes every pixel, as it did in training."""
-        if self.output_dir.resolve().is_relative_to(self.bundle_root.resolve()):
-            raise InputError("--output_dir lies inside the bundle. Choose a folder outside it.")
-        if (self.output_dir / "bundle").resolve() == self.bundle_root.resolve():
-            raise InputError("--output_dir holds the bundle's own training. Choose another folder.")
+        check_apart(self.output_dir, self.bundle_root)
         options = {"device": self.device, "reader": self.reader, "preprocessing#exact": True}
         return FilmModel.from_bundle(self.bundle_root, **options)
 
@@ -113,8 +111,7 @@ class BundleEvaluator:
         model = options.model()
         with locked(options.output_dir):
             results = Results(options.output_dir, RESULTS)
-            if "bundle" in results.recorded.get("files", ()):
-                raise InputError(f"{options.output_dir} holds a training run's results. Choose another --output_dir.")
+            results.refuse_training()
             site, whom = _chosen(Site.read(options, model), options.score)
             cohort = site.cohort
             rows = np.flatnonzero(cohort.scored_labels.notna())
@@ -129,20 +126,34 @@ class BundleEvaluator:
         return options.output_dir
 
 
+def choose_split(splits: pd.Series, possible: pd.Series, score: str | None, wanted: str) -> tuple[pd.Series, str]:
+    """Whether each row is scored, and the name of the split.
+
+    Args:
+        splits: each row's split.
+        possible: whether each row could be scored.
+        score: the option. None is the test split if there is one, and otherwise all.
+        wanted: what makes a row possible, for the message if none is.
+    """
+    if score is None:
+        score = "test" if (splits[possible] == "test").any() else "all"
+    chosen = possible if score == "all" else possible & (splits == score)
+    if not chosen.any():
+        where = "" if score == "all" else f" in the {score} split"
+        raise InputError(f"no film{where} can be scored: none {wanted}")
+    return chosen, score
+
+
 def _chosen(site: Site, score: str | None) -> tuple[Site, str]:
     """The site with every row but those of the split to `score` set aside, and who is left, in words."""
     cohort = site.cohort
     labelled = cohort.scored_labels.notna()
-    if score is None:
-        score = "test" if (cohort.rows["split"][labelled] == "test").any() else "all"
-    chosen = labelled & ((cohort.rows["split"] == score) | (score == "all"))
-    if not chosen.any():
-        where = "" if score == "all" else f" in the {score} split"
-        raise InputError(f"no film{where} can be scored: none is usable, eligible and has a label under {site.target}")
+    wanted = f"is usable, eligible and has a label under {site.target}"
+    chosen, score = choose_split(cohort.rows["split"], labelled, score, wanted)
     if score == "all":
         return site, "this table"
     rows = cohort.rows.assign(reason=cohort.rows["reason"].mask(labelled & ~chosen, f"not in the {score} split"))
-    note = f"Only the {score} split is scored. --score all scores every patient."
+    note = ONE_SPLIT.format(score)
     return replace(site, cohort=replace(cohort, rows=rows, notes=[*cohort.notes, note])), f"this table's {score} split"
 
 

@@ -288,7 +288,9 @@ def _listed(films: FilmSource, options: dict[str, Any]) -> pd.DataFrame:
         if name not in valid:
             raise InputError(f"unknown option {name}. {suggestion(name, valid)}")
     rows = list_films(films, columns=options.get("columns"), date_order=options.get("date_order"))
-    for name in _CELLS:
-        if options.get(name):
-            rows[name] = [options[name]] * len(rows)
+    cells = {name: options[name] for name in _CELLS if options.get(name) is not None}
+    if cells:
+        read = list_films(pd.DataFrame([{"image": rows["image"].iloc[0], **cells}]))  # as a table's cells are
+        for name in cells:
+            rows[name] = [read[name].iloc[0]] * len(rows)
     return rows

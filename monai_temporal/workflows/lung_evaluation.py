@@ -26,9 +26,10 @@ from monai_temporal.reporting.lungs import dice_figures, write_dice
 from monai_temporal.training.sources import refuse_seen
 from monai_temporal.utils.errors import InputError, UnusableImageError
 from monai_temporal.utils.files import digest
-from monai_temporal.utils.output_folder import RESULTS, Results, locked
+from monai_temporal.utils.output_folder import RESULTS, Results, check_apart, locked
 from monai_temporal.utils.parallel import ordered_map
 from monai_temporal.utils.settings import Location
+from monai_temporal.workflows.evaluation import ONE_SPLIT, choose_split
 from monai_temporal.workflows.lung_inference import LungModel
 
 logger = logging.getLogger(__name__)
@@ -65,16 +66,16 @@ class LungBundleEvaluator:
         """Score the bundle, and give the output folder."""
         options = _Options.parse(self.values)
         bundle = Bundle.open(options.bundle_root)
-        if options.output_dir.resolve().is_relative_to(bundle.root.resolve()):
-            raise InputError("--output_dir lies inside the bundle. Choose a folder outside it.")
+        check_apart(options.output_dir, bundle.root)
         changes = options.model_dump(include={"device", "reader", "correct_polarity", "check_film"})
         model = Config.of(bundle, "inference.json", changes).build("model").load()
         manifest = read_manifest(options.manifest, columns=options.columns, date_order=options.date_order)
         with locked(options.output_dir):
             results = Results(options.output_dir, RESULTS)
-            if "bundle" in results.recorded.get("files", ()):
-                raise InputError(f"{options.output_dir} holds a training run's results. Choose another --output_dir.")
-            chosen, score = _chosen(manifest.rows, options.score)
+            results.refuse_training()
+            wanted = "has a lung mask. Give their paths in a `mask` column."
+            is_chosen, score = choose_split(manifest.rows["split"], manifest.rows["mask"] != "", options.score, wanted)
+            chosen = manifest.rows[is_chosen]
             films = _films_of(manifest.rows, chosen, model.read.options)
             refuse_seen(bundle, films)
             rows = _scored(model, films.loc[chosen.index])
@@ -87,20 +88,6 @@ class LungBundleEvaluator:
         logger.info("%s", "\n".join([*figures["notes"], figures["summary"]]))
         logger.info("Report: %s", options.output_dir / "report.html")
         return options.output_dir
-
-
-def _chosen(rows: pd.DataFrame, score: str | None) -> tuple[pd.DataFrame, str]:
-    """The rows that have a mask in the split to `score`, and that split's name."""
-    rows = rows[rows["mask"] != ""]
-    if score is None:
-        score = "test" if (rows["split"] == "test").any() else "all"
-    where = ""
-    if score != "all":
-        rows = rows[rows["split"] == score]
-        where = f" in the {score} split"
-    if rows.empty:
-        raise InputError(f"no film{where} can be scored: none has a lung mask. Give their paths in a `mask` column.")
-    return rows, score
 
 
 def _films_of(rows: pd.DataFrame, chosen: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
@@ -144,7 +131,7 @@ def _notes(bundle: Bundle, rows: pd.DataFrame, score: str) -> list[str]:
     if bundle.seen() is None:
         notes.append(_UNRECORDED)
     if score != "all":
-        notes.append(f"Only the {score} split is scored. --score all scores every patient.")
+        notes.append(ONE_SPLIT.format(score))
     unusable = rows["dice"].isna().sum()
     if unusable:
         notes.append(f"{unusable} of {len(rows)} films can't be used, and aren't scored. predictions.csv says why.")

@@ -97,7 +97,11 @@ class Pipeline:
 
 
 def main(stage: Stage = "pipeline") -> None:
-    """What a training config of format version 1 calls. Its values go into today's config for the same `stage`."""
+    """What a training config of format version 1 calls. Its values go into today's config.
+
+    Args:
+        stage: which of today's that is. :class:`Config` reads it from the stored call, for every way in alike.
+    """
     run_checked("train#trainer")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from monai_temporal.bundle.reader import WEIGHTS
 from monai_temporal.bundle.writer import BundleWriter
-from monai_temporal.cohort.copies import of_seen_patients
+from monai_temporal.cohort.copies import fingerprints_of, of_seen_patients
 from monai_temporal.cohort.folds import smallest_class
 from monai_temporal.metrics.bootstrap import ENOUGH
 from monai_temporal.metrics.calibration import Calibration
@@ -69,6 +69,8 @@ class SiteCalibrator:
                     writer = BundleWriter(model.bundle, folder / "bundle", trained=True)
                     write_json(folder / "metrics.json", figures)
                     if not objection:
+                        patients = site.cohort.of(site.cohort.patients(logits.rows))
+                        writer.calibrated_on(fingerprints_of(site.cohort.rows[patients]))
                         # Calibration leaves the ranking of risks as it was, and with it the AUC.
                         _recalibrate(writer, site, calibration, before if model.task.classes == 2 else after)
         errors = [with_interval(figures[name].get("calibration_error")) for name in ("before", "after")]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from running import QUICK, command, edited, predictions, probabilities
+from running import QUICK, command, edited, metrics, predictions, probabilities
 
 import monai_temporal as mt
 from monai_temporal.apps.cli import main
@@ -108,3 +108,35 @@ def test_the_lung_segmenter_writes_masks_and_has_no_features(chest_manifest, tmp
     assert np.unique(Image.open(mask)).tolist() == [0, 1, 2]
     with pytest.raises(InputError, match="outlines lungs"):
         model.embed(film)
+
+
+def test_a_result_stays_the_same_after_another_run_in_its_folder(chest_run, chest_manifest, tmp_path):
+    folder = shutil.copytree(chest_run, tmp_path / "run")
+    first = mt.train("covid_outcome_classification", chest_manifest, folder, **QUICK)
+    loaded = mt.load(folder / "bundle")
+    second = mt.train("covid_outcome_classification", chest_manifest, folder, recalibration={"epochs": 1}, **QUICK)
+    assert first.metrics == metrics(chest_run) != second.metrics
+    assert first.model.standing == loaded.standing != second.model.standing
+    with pytest.raises(InputError, match="has changed since it was loaded"):
+        loaded.predict(chest_manifest, output_dir=tmp_path / "out")
+
+
+def test_a_side_and_a_box_are_read_as_a_tables_cells_are(knee_run, knee_manifest):
+    film = knee_manifest.parent / "images/P0-0000_0.png"
+    model = mt.load(knee_run / "bundle")
+    expected = model.predict(film, side="L", box=(2, 2, 94, 94))
+    assert expected[["side", "error"]].to_numpy().tolist() == [["L", ""]]
+    assert model.predict(film, side="left", box="2 2 94 94").equals(expected)
+    with pytest.raises(InputError, match="L or R"):
+        model.predict(film, side="up")
+
+
+def test_each_bundle_runs_its_own_scripts(knee_run, tmp_path):
+    for name in ("first", "second"):
+        bundle = shutil.copytree(knee_run / "bundle", tmp_path / name)
+        (bundle / "scripts").mkdir()
+        source = f"from monai.inferers import SimpleInferer\nclass Mine(SimpleInferer):\n    name = {name!r}\n"
+        (bundle / "scripts/inferer.py").write_text(source)
+    for name in ("first", "second", "first"):
+        model = mt.load(tmp_path / name, inferer={"_target_": "scripts.inferer.Mine"})
+        assert model.film_model.inferer.name == name

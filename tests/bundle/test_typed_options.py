@@ -85,9 +85,13 @@ def test_text_that_cant_be_taken_as_typed_is_refused(understood, words):
         understood(*words)
 
 
-@pytest.mark.parametrize("line", ["output_dir: 2025_01", "output_dir: 'batch#2'"])
-def test_text_that_an_options_file_changes_is_refused(typed, tmp_path, line):
-    (tmp_path / "options.yaml").write_text(f"{line}\nmanifest: m.csv\nbundle_root: {CHEST}")
+def test_text_from_an_options_file_arrives_as_written(understood, tmp_path):
+    (tmp_path / "options.yaml").write_text("work_dir: 'batch#2'")
+    assert understood("--args_file", tmp_path / "options.yaml")[0].work_dir.name == "batch#2"
+
+
+def test_text_that_an_options_file_changes_is_refused(typed, tmp_path):
+    (tmp_path / "options.yaml").write_text(f"output_dir: 2025_01\nmanifest: m.csv\nbundle_root: {CHEST}")
     with pytest.raises(SystemExit, match="--output_dir"):
         typed("run", "--config_file", CHEST / "configs/train.yaml", "--args_file", tmp_path / "options.yaml")
     assert not list((tmp_path / "here").iterdir())

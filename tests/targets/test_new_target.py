@@ -36,3 +36,10 @@ def test_a_target_from_one_outside_file_trains_reports_predicts_and_is_evaluated
 def test_a_task_that_is_none_is_refused(task, message, tmp_path):
     with pytest.raises(InputError, match=message):
         mt.train("covid_outcome_classification", "m.csv", tmp_path, task=task)
+
+
+def test_a_task_with_values_that_its_bundle_would_lose_is_refused(tmp_path):
+    task = Course()
+    task.class_names = ("better", "worse")
+    with pytest.raises(InputError, match="would lose this one's class_names"):
+        mt.train("covid_outcome_classification", "m.csv", tmp_path, task=task)

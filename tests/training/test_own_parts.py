@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from ignite.engine import Events
+from monai.inferers import SimpleInferer
 from monai.losses import FocalLoss
 from monai.transforms import RandGaussianNoise
 from running import QUICK, predictions, probabilities
@@ -15,6 +16,9 @@ from torch import nn
 
 import monai_temporal as mt
 from monai_temporal.apps.cli import main
+from monai_temporal.bundle.config import Config
+from monai_temporal.bundle.reader import Bundle
+from monai_temporal.training.own_parts import take_parts
 from monai_temporal.utils.errors import InputError
 
 CHEST = "covid_outcome_classification"
@@ -120,3 +124,23 @@ def test_a_part_that_cant_work_is_refused_before_any_film_is_read(part, message,
     with pytest.raises(InputError, match=message):
         mt.train(CHEST, chest_manifest, tmp_path, **QUICK | part)
     assert not (tmp_path / "work/films").exists()
+
+
+def test_a_section_as_a_dictionary_keeps_what_a_second_config_put_there(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "encoder#network: {_target_: torch.nn.Identity}\nrecalibration#trainable_blocks: null"
+    )
+    options = {"manifest": "m.csv", "output_dir": "out", "config_file": tmp_path / "mine.yaml", "preset": "smoke"}
+    options |= {"encoder": {"size": [64, 64]}, "recalibration": {"epochs": 5}}
+    recipe = Config.of(Bundle.open(CHEST), "pipeline.yaml", options).build("train#trainer").recipe()
+    assert recipe.parts.encoder == {"_target_": "torch.nn.Identity"}
+    assert (recipe.method.recalibration.trainable_blocks, recipe.method.recalibration.epochs) == (None, 5)
+
+
+def test_another_inferer_does_not_reuse_a_stage():
+    class Doubling(SimpleInferer):
+        def __call__(self, inputs, network, *more):
+            return network(2 * inputs, *more)
+
+    plain, own = (take_parts({"inferer": inferer})[1].stages for inferer in (SimpleInferer(), Doubling()))
+    assert all(own[stage].key and not plain[stage].key for stage in plain)

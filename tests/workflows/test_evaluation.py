@@ -82,3 +82,18 @@ def test_the_shipped_grader_is_scored_on_every_knee(tmp_path):
     assert len(table) == len(pd.read_csv(manifest))
     expected = cohen_kappa_score(table["label"], table["prediction"], weights="quadratic", labels=range(5))
     assert scored.metrics["pooled"]["quadratic_kappa"]["value"] == pytest.approx(expected)
+
+
+def test_the_patients_that_a_bundle_was_calibrated_on_are_refused_but_can_calibrate_it_again(
+    chest_run, new_chests, tmp_path
+):
+    run_config(chest_run / "bundle", "calibrate.yaml", manifest=new_chests, output_dir=tmp_path / "site")
+    with pytest.raises(InputError, match="was calibrated on 40 of the patients"):
+        mt.load(tmp_path / "site/bundle").evaluate(new_chests, tmp_path / "out")
+    run_config(tmp_path / "site/bundle", "calibrate.yaml", manifest=new_chests, output_dir=tmp_path / "again")
+    assert metrics(tmp_path / "again")["calibration"] == metrics(tmp_path / "site")["calibration"]
+
+
+def test_a_model_that_was_loaded_with_changes_is_not_scored_without_them(chest_run, new_chests, tmp_path):
+    with pytest.raises(InputError, match="was loaded with preprocessing#polarity"):
+        mt.load(chest_run / "bundle", **{"preprocessing#polarity": False}).evaluate(new_chests, tmp_path)
