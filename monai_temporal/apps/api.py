@@ -121,6 +121,9 @@ class Model:
                 as `heatmaps`. Without one, `mask`, `box`, `side` and `view` for every film.
         """
         if output_dir is None:
+            for name in ("heatmaps", "dicom", "batch_size"):
+                if name in options:
+                    raise InputError(f"{name} needs an output_dir")
             return self.film_model.predict(films, **self._inherited("columns", "date_order") | options)
         return self._run("predict", films, **self.options | options, output_dir=output_dir)
 
@@ -212,4 +215,4 @@ def _show_progress() -> None:
     logger = logging.getLogger("monai_temporal")
     if not logger.hasHandlers():
         logger.addHandler(logging.StreamHandler())
-        logger.setLevel(logging.INFO)
+        logger.setLevel(logger.level or logging.INFO)

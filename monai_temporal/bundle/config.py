@@ -169,7 +169,15 @@ def _shipped_name(content: dict[str, Any]) -> str:
     return next((name for word, name in names.items() if word in calls), "pipeline.yaml")
 
 
-def _explained(error: Exception) -> InputError:
+def _explained(error: BaseException) -> InputError:
     """What went wrong while MONAI built one of a config's objects, in a line."""
-    cause = f": {error.__cause__}" if error.__cause__ else ""
-    return InputError(f"{str(error).splitlines()[0]}{cause}")
+    cause = error
+    while cause.__cause__ is not None:
+        cause = cause.__cause__
+    if isinstance(cause, ModuleNotFoundError):
+        return InputError(
+            f"{cause} A bundle holds the names of your own classes, such as its encoder's, and not their code. "
+            "Run this from the folder of that module, or put it on PYTHONPATH. Define a notebook's class again first."
+        )
+    first_line = str(error).splitlines()[0]
+    return InputError(first_line if cause is error else f"{first_line}: {cause}")

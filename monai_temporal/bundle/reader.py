@@ -11,6 +11,7 @@ from typing import Any
 from monai.bundle import ConfigParser
 
 from monai_temporal.bundle.format_1 import standing_from_card
+from monai_temporal.bundle.probe import check_probe
 from monai_temporal.data.fingerprints import load_fingerprints
 from monai_temporal.metrics.calibration import Calibration
 from monai_temporal.metrics.standing import Standing
@@ -111,6 +112,7 @@ class Bundle:
             raise InputError(f"{self.models / WEIGHTS}: no such weights file. Give a trained bundle as --bundle_root.")
         network = build_network(self.inference["network_def"]) if untrained is None else untrained
         load_weights(network, self.models / WEIGHTS)
+        check_probe(network, self.models / WEIGHTS)
         return network.eval().requires_grad_(False)
 
     def calibration(self, task: Target, model: str = "") -> Calibration:

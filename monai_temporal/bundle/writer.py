@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import nn
 
+from monai_temporal.bundle.probe import write_probe
 from monai_temporal.bundle.reader import CALIBRATED_ON, CALIBRATION, FINGERPRINTS, STANDING, WEIGHTS, Bundle
 from monai_temporal.data.fingerprints import save_fingerprints
 from monai_temporal.metrics.calibration import Calibration
@@ -40,6 +41,7 @@ class BundleWriter:
     def weights(self, network: nn.Module, name: str = WEIGHTS, *, half: bool = False) -> None:
         """`half` stores them in 16 bits."""
         save_weights(network, self.models / name, half=half)
+        write_probe(network, self.models / name)
 
     def weights_file(self, path: Path, name: str) -> None:
         self._copy(path, self.models / name)

@@ -32,12 +32,12 @@ def list_films(source: FilmSource | None, **options: Any) -> pd.DataFrame:
         return _table_rows(source, options)
     paths = list(map(_as_path, [source] if isinstance(source, StrPath) else source))
     if len(paths) == 1 and not paths[0].exists():  # among several, a missing file costs its own row
-        raise InputError(f"--dataset_dir {paths[0]}: no such file or folder")
+        raise InputError(f"{paths[0]}: no such file or folder")
     if len(paths) == 1 and is_table(paths[0]):
         return _table_rows(paths[0], options)
     files = [file for path in paths for file in (scan_folder(path) if path.is_dir() else [path])]
     if not files:
-        raise InputError(f"--dataset_dir {source} holds no images")
+        raise InputError(f"{source} holds no images")
     rows = empty_rows([str(file) for file in files])
     rows["patient_id"] = [header.patient_id for header in read_headers(files)]
     rows.attrs["time_unit"] = None

@@ -88,13 +88,12 @@ def run_settings(run: Run) -> dict[str, Any]:
 
 
 def _with_method_notes(run: Run, notes: list[str]) -> list[str]:
-    first = (
-        [] if run.cohort.series else ["No patient has two dated visits, so this run trains the snapshot model alone."]
-    )
-    notes = [*first, *notes, *run.plan.notes]
+    notes = [*notes, *run.plan.notes]
+    if not run.cohort.series:
+        notes.insert(0, "No patient has two dated visits, so this run trains the snapshot model alone.")
     if run.parts.encoder is not None and run.method.recalibration.frozen:
         notes.append(
-            "This preset freezes the encoder, so the classifier takes your network's features as they are. "
+            "This preset freezes the encoder while the classifier trains, so the labels don't reach your network. "
             "--recalibration#trainable_blocks None trains all of it."
         )
     if run.method.pretraining.epochs and run.fits_once:

@@ -19,6 +19,8 @@ from monai_temporal.cohort.preparation import blaming_checks, suit_to_cohort
 from monai_temporal.cohort.reading import NoUsableFilmError, read_cohort
 from monai_temporal.data.series import find_series
 from monai_temporal.data.tables import Manifest
+from monai_temporal.engines.parts import Parts
+from monai_temporal.losses.labelled import labelled_loss
 from monai_temporal.targets import TASKS
 from monai_temporal.training.own_parts import take_parts
 from monai_temporal.training.run import Recipe, Run
@@ -120,6 +122,21 @@ def _load_models(recipe: Recipe, rows: pd.DataFrame) -> None:
         parts.build_loss()
         parts.build_augmentation(strength=1.0)
         recipe.method.recalibration.make_optimizer([(torch.nn.Parameter(torch.zeros(1, 1)), 1.0)], parts.optimizer)
+    for stage in ("recalibration", "text"):
+        _try_loss(recipe.parts.stages[stage], recipe.task.classes)
+
+
+def _try_loss(parts: Parts, classes: int) -> None:
+    if "loss" not in parts.replaced:
+        return
+    try:
+        labelled_loss(parts.build_loss(), torch.zeros(3, classes), torch.tensor([0, 1, 0]))
+    except (ValueError, RuntimeError, TypeError) as error:
+        if "device" not in str(error):  # its weights may wait on the GPU
+            raise InputError(
+                f"--loss: expected a loss of logits (B, {classes}) and whole labels (B,), such as "
+                f"torch.nn.CrossEntropyLoss. {parts.replaced['loss']} fails on those: {error}"
+            ) from None
 
 
 def _read_cohort(recipe: Recipe, tables: Mapping[str, Manifest], cache: FilmCache) -> Cohort:

@@ -68,6 +68,8 @@ def take_parts(values: Mapping[str, Any], stage: str = "recalibration") -> tuple
         stages[section] = default.replaced_by(given).called_by(inferer)
     if (epochs := options.pop("max_epochs", None)) is not None:
         options[stage] = options.get(stage, {}) | {"epochs": epochs}
+    if callable(options.get("encoder")):
+        raise InputError('--encoder is a section of settings. Give your own network as encoder={"network": ...}')
     encoder = _take(options, "encoder", "network")
     if encoder is load_encoder or (isinstance(encoder, dict) and encoder in _PRESETS_ENCODER):
         encoder = None
@@ -80,7 +82,9 @@ def checked_handlers(handlers: Any) -> list[Any]:
     if not isinstance(handlers, list | tuple):
         handlers = [] if handlers is None else [handlers]
     for handler in handlers:
-        if isinstance(handler, type) or not hasattr(handler, "attach"):
+        if isinstance(handler, type):
+            raise InputError(f"--handlers: expected objects, got a class. Give {handler.__name__}()")
+        if not hasattr(handler, "attach"):
             raise InputError(f"--handlers: expected objects with a method attach(engine), got {handler!r}")
     return list(handlers)
 

@@ -97,6 +97,26 @@ def test_a_ready_module_is_the_encoder_of_a_bundle_that_can_be_moved(train, ches
     assert any(weight.equal(network[0].weight) for weight in moved.film_model.network.parameters())
 
 
+class Stem(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution = nn.Conv2d(1, 6, 8, stride=8)
+
+    def forward(self, films):
+        return self.convolution(films).relu()
+
+
+def test_a_bundle_whose_encoders_code_has_changed_or_gone_does_not_open(train, monkeypatch):
+    bundle = train(encoder={"network": Stem}, pretraining={"epochs": 0}, half_weights=True).folder / "bundle"
+    assert mt.load(bundle).standing.metric == "auc"
+    monkeypatch.setattr(Stem, "forward", lambda self, films: self.convolution(films).tanh())
+    with pytest.raises(InputError, match="its code has changed"):
+        mt.load(bundle)
+    monkeypatch.delattr(f"{__name__}.Stem")
+    with pytest.raises(InputError, match=r"Stem.*put it on PYTHONPATH"):
+        mt.load(bundle)
+
+
 def test_a_second_config_replaces_the_parts_and_logs_to_mlflow(chest_manifest, tmp_path, monkeypatch):
     mlflow = pytest.importorskip("mlflow")
     monkeypatch.chdir(tmp_path)
@@ -116,6 +136,9 @@ def test_a_second_config_replaces_the_parts_and_logs_to_mlflow(chest_manifest, t
     [
         ({"handlers": [print]}, "--handlers: expected objects with a method attach"),
         ({"optimizer": torch.optim.SGD([nn.Parameter(torch.zeros(1))])}, "Each fold builds its own"),
+        ({"handlers": [Watcher]}, r"Give Watcher\(\)"),
+        ({"encoder": nn.Identity()}, "Give your own network as"),
+        ({"loss": nn.BCEWithLogitsLoss()}, r"expected a loss of logits \(B, 2\)"),
         ({"loss": 3}, "--loss: expected a loss"),
         ({"encoder": {"network": nn.Conv2d(3, 4, 3)}}, "encoder"),
     ],

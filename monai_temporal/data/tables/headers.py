@@ -161,7 +161,7 @@ def missing_column(name: str, headers: Sequence[str]) -> str:
         name: that column.
         headers: the table's column names, of which the nearest is offered.
     """
-    fix = f"Rename yours, or pass --columns 'YOURS={name}'."
+    fix = f"If yours has another name, pass --columns 'YOURS={name}', or for the labels --target YOURS."
     return f"there is no column {quoted(name)}. {_offer(name, headers)} {fix}"
 
 
