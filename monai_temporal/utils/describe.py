@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), Path(__file__).parents[1])
+_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[1]))
 
 
 def describe(thing: Any) -> Any:
