@@ -6,19 +6,19 @@ import hashlib
 import inspect
 import logging
 import os
-import site
 import sys
 import sysconfig
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[1]))
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_INSTALLED = {"site-packages", "dist-packages"}
 
 
 def describe(thing: Any) -> Any:
@@ -86,7 +86,9 @@ def _contents(thing: Any) -> tuple[Any, ...]:
         return _class_contents(thing)
     if isinstance(thing, FunctionType):
         return _function_contents(thing)
-    return type(thing), getattr(thing, "__dict__", getattr(thing, "__name__", None))
+    if isinstance(thing, BuiltinFunctionType | np.ufunc):
+        return (thing.__name__,)
+    return type(thing), getattr(thing, "__dict__", None)
 
 
 def _class_contents(kind: type) -> tuple[Any, ...]:
@@ -119,4 +121,6 @@ def _is_users(module: str | None) -> bool:
     if module == "__main__" or module not in sys.modules:
         return True
     file = getattr(sys.modules[module], "__file__", None)
-    return file is not None and not any(map(Path(file).is_relative_to, _LIBRARIES))
+    if file is None or module.partition(".")[0] == "monai_temporal":
+        return False
+    return not Path(file).is_relative_to(_STANDARD_LIBRARY) and _INSTALLED.isdisjoint(Path(file).parts)

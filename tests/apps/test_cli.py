@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from monai_temporal.apps.bundle_copy import bundle_names
 from monai_temporal.apps.cli import main
+from monai_temporal.bundle.reader import shipped_names
 from monai_temporal.utils.files import shipped_bundle
 
 
@@ -71,7 +71,7 @@ def test_serve_hands_over_its_options_and_stays_on_this_machine_by_default(monke
     assert calls == [((Path("b"), Path("s")), {"host": "127.0.0.1", "port": 8123, "work_dir": None})]
 
 
-@pytest.mark.parametrize("name", bundle_names())
+@pytest.mark.parametrize("name", shipped_names())
 def test_a_bundle_is_copied_whole(tmp_path, name):
     main(["bundle", name, "--output_dir", str(tmp_path)])
     assert contents(tmp_path / name) == contents(shipped_bundle(name))

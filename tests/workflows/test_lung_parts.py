@@ -187,7 +187,7 @@ def test_a_patient_who_was_learnt_from_is_refused(films, trained, tmp_path, rows
 
 
 def test_evaluation_leaves_a_training_alone_and_needs_masks(films, trained, tmp_path):
-    with pytest.raises(SystemExit, match="holds a training run's results"):
+    with pytest.raises(SystemExit, match="holds the bundle's own training"):
         run_config(trained, "evaluate.yaml", manifest=films / "masks.csv", output_dir=trained.parent)
     with pytest.raises(SystemExit, match="none has a lung mask"):
         run_config(trained, "evaluate.yaml", manifest=table(films, ("2.png", "c", "")), output_dir=tmp_path)
