@@ -21,6 +21,8 @@ from monai_temporal.workflows.film_model import FilmModel
 
 _FOR_EVALUATION = ("columns", "date_order", "device", "reader", "correct_polarity", "check_film")
 """The options of ``inference.json`` that ``evaluate.yaml`` has too."""
+_FOR_FOLDERS = ("heatmaps", "dicom", "batch_size")
+"""Those that only a prediction into an output folder reads."""
 
 
 class Evaluation:
@@ -121,7 +123,7 @@ class Model:
                 as `heatmaps`. Without one, `mask`, `box`, `side` and `view` for every film.
         """
         if output_dir is None:
-            for name in ("heatmaps", "dicom", "batch_size"):
+            for name in _FOR_FOLDERS:
                 if name in options:
                     raise InputError(f"{name} needs an output_dir")
             return self.film_model.predict(films, **self._inherited("columns", "date_order") | options)
@@ -142,7 +144,7 @@ class Model:
             output_dir: takes the results.
             options: those of ``evaluate.yaml``, such as `target` and `score`.
         """
-        changes = [name for name in self.options if name not in (*_FOR_EVALUATION, "batch_size", "heatmaps", "dicom")]
+        changes = [name for name in self.options if name not in (*_FOR_EVALUATION, *_FOR_FOLDERS)]
         if changes:
             raise InputError(
                 f"evaluate scores a bundle as it is stored, and this one was loaded with {', '.join(changes)}. "

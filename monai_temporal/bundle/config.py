@@ -101,7 +101,8 @@ class Config:
             raise InputError(self._unknown(name)) from None
 
     def _refuse_unknown(self) -> None:
-        unknown = [name for name in self.parser.get() if name not in (*_SECTIONS, *self._options())]
+        known = {*_SECTIONS, *self._options()}
+        unknown = [name for name in self.parser.get() if name not in known]
         if unknown:
             raise InputError("\n".join(map(self._unknown, unknown)))
 

@@ -26,6 +26,8 @@ def fingerprints_of(rows: pd.DataFrame) -> list[str]:
 
 def of_seen_patients(rows: pd.DataFrame, seen: list[str]) -> np.ndarray:
     """A mask of the `rows` whose `patient` has any film with a fingerprint among `seen`."""
+    if not seen:
+        return np.zeros(len(rows), bool)
     copied = has_copy(fingerprints_of(rows), seen).reshape(len(rows), len(FINGERPRINTS)).any(axis=1)
     return rows["patient"].isin(rows["patient"][copied]).to_numpy()
 

@@ -10,7 +10,7 @@ import numpy as np
 from monai_temporal.metrics.bootstrap import is_clear
 from monai_temporal.metrics.calibration import Calibration
 from monai_temporal.training.cross_validation import FoldModel, FoldScores, cross_validate, fit_final, held_out
-from monai_temporal.training.fold_stages import FoldStages
+from monai_temporal.training.fold_stages import FoldStages, every_fold
 from monai_temporal.training.history import FittedHistory
 from monai_temporal.training.run import Run
 from monai_temporal.training.sources import check_unseen
@@ -49,7 +49,7 @@ def run_experiment(run: Run) -> Experiment:
         gain = run.task.estimate(held_out(run.cohort, scores), baselines=[held_out(run.cohort, without_series)])
         if idist.broadcast(float(is_clear(gain[run.task.metric]))) and run.method.temporal.control == "none":
             control = cross_validate(run.using(run.method.with_control()))
-    histories = {fold: FoldStages(run, fold).history() for fold in dict.fromkeys((*run.plan.folds, run.plan.final))}
+    histories = {stages.fold: stages.history() for stages in every_fold(run)}
     scored_histories = list(filter(None, map(histories.get, run.plan.folds)))
     final = FinalModel(*fit_final(run, scores), histories[run.plan.final])
     unregistered = np.zeros(0, int)

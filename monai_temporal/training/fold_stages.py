@@ -211,3 +211,8 @@ class FoldStages:
         names = owners(rows).to_numpy()
         baseline = {names[row]: row for row in np.flatnonzero(rows["baseline"])}
         return np.array([baseline.get(names[one.rows[0]], -1) for one in series], int)
+
+
+def every_fold(run: Run) -> list[FoldStages]:
+    """The stages of each scored fold, and of the final model where that is not one of them."""
+    return [FoldStages(run, fold) for fold in dict.fromkeys((*run.plan.folds, run.plan.final))]

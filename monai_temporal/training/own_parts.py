@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from monai.inferers import Inferer
@@ -43,7 +43,7 @@ class OwnParts:
         if classifier.loss is not PredictionLoss:
             return self
         changed = classifier.replaced_by({"loss": task.loss})
-        return OwnParts({**self.stages, "recalibration": changed}, self.encoder, self.handlers, self.inferer)
+        return replace(self, stages={**self.stages, "recalibration": changed})
 
 
 def take_parts(values: Mapping[str, Any], stage: str = "recalibration") -> tuple[dict[str, Any], OwnParts]:

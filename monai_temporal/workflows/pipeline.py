@@ -24,7 +24,7 @@ from monai_temporal.reporting.training_figures import (
 from monai_temporal.reporting.training_report import training_report
 from monai_temporal.training.cross_validation import fit_fold
 from monai_temporal.training.experiment import FinalModel, run_experiment
-from monai_temporal.training.fold_stages import FoldStages
+from monai_temporal.training.fold_stages import FoldStages, every_fold
 from monai_temporal.training.intake import read_recipe, start_run
 from monai_temporal.training.run import Recipe, Run
 from monai_temporal.utils.describe import describe
@@ -159,7 +159,7 @@ def _teach(recipe: Recipe) -> None:
     if not recipe.method.recalibration.uses_series:
         raise InputError("this preset uses no series. Set --recalibration#alignment or --recalibration#distillation")
     with started(recipe) as run:
-        for stages in _every_fold(run):
+        for stages in every_fold(run):
             teaching = stages.teaching()
             if teaching is None:
                 raise InputError("too few labelled patients have two or more visits to train the temporal network")
@@ -172,13 +172,9 @@ def _pretrain(recipe: Recipe) -> None:
     if not recipe.method.pretraining.epochs:
         raise InputError("this preset has no pretraining. Ask for some with --pretraining#epochs")
     with started(recipe) as run:
-        for stages in _every_fold(run):
+        for stages in every_fold(run):
             stages.pretrained()
     _say(f"Done. Later stages with the same options find this one in {run.store.root}")
-
-
-def _every_fold(run: Run) -> list[FoldStages]:
-    return [FoldStages(run, fold) for fold in dict.fromkeys((*run.plan.folds, run.plan.final))]
 
 
 def _say(message: str) -> None:
