@@ -12,6 +12,7 @@ from torch import nn
 
 from monai_temporal.data.batches import Batch
 from monai_temporal.utils.hardware import autocast, to_device
+from monai_temporal.utils.matrix_products import predicting
 
 Step = Callable[[Batch], dict[str, torch.Tensor]]
 
@@ -44,7 +45,7 @@ class CollectingEvaluator(Evaluator):
 
     def collect(self) -> dict[str, torch.Tensor]:
         self.outputs: list[dict[str, torch.Tensor]] = []
-        with self.mode(self.network), autocast(self.state.device, self.dtype):
+        with self.mode(self.network), predicting(self.state.device), autocast(self.state.device, self.dtype):
             self.run()
         return {name: torch.cat([part[name] for part in self.outputs]).cpu() for name in self.outputs[0]}
 

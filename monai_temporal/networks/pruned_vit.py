@@ -104,8 +104,9 @@ class PrunedViTEncoder(ViTEncoder):
             if select.keep < tokens.shape[1] - 1:
                 chosen = select(query, key)
                 places = places.gather(1, chosen)
-                tokens = tokens.gather(1, chosen[:, :, None].expand(-1, -1, tokens.shape[2]))
-                query = query.gather(2, chosen[:, None, :, None].expand(-1, query.shape[1], -1, query.shape[3]))
+                film = torch.arange(tokens.shape[0], device=tokens.device)[:, None]
+                tokens = tokens[film, chosen]
+                query = query.transpose(1, 2)[film, chosen].transpose(1, 2)
             tokens = block.add_mlp(block.add_attention(tokens, query, key, value))  # type: ignore[operator]
         tokens = self.norm(tokens)
         return tokens[:, 0], self.as_grid(self.put_back(tokens, places))

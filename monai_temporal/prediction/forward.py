@@ -14,6 +14,7 @@ from monai_temporal.networks.features import FeatureTap
 from monai_temporal.networks.snapshot import SingleFilmNetwork
 from monai_temporal.targets import Target
 from monai_temporal.transforms.crops import Crop
+from monai_temporal.utils.matrix_products import predicting
 from monai_temporal.utils.parallel import chunks, ordered_map
 from monai_temporal.visualize.saliency import explain
 
@@ -66,15 +67,15 @@ class ForwardPass:
         parts = ordered_map(lambda share: self._outputs(share, with_heat), chunks(crops, _SHARE))
         return Outputs.joined(list(parts))
 
-    @torch.no_grad()
     def _outputs(self, crops: Sequence[Crop], with_heat: bool) -> Outputs:
         films = self.inputs(crops)
-        with FeatureTap(self.network) as tap:
+        with predicting(self.device), FeatureTap(self.network) as tap:
             if with_heat:
                 logits, heat = explain(self.network, films, self.task.evidence, additive=self.task.additive_heat)
             else:
                 logits = self.network(films)
                 heat = torch.zeros(len(films), 0, 0)
         if type(self.inferer) is not SimpleInferer:  # another one may answer otherwise than the network does
-            logits = self.inferer(films, self.network)
+            with predicting(self.device):
+                logits = self.inferer(films, self.network)
         return Outputs(logits.cpu().numpy(), tap.features.cpu().numpy(), heat.cpu().numpy())

@@ -18,6 +18,7 @@ from monai_temporal.training.stage import Setup
 from monai_temporal.transforms.finish import FinishFilm, SeriesZones
 from monai_temporal.utils.files import digest
 from monai_temporal.utils.hardware import autocast, fast_dtype, place_network
+from monai_temporal.utils.matrix_products import predicting
 from monai_temporal.utils.parallel import chunks, ordered_map
 from monai_temporal.utils.weights import load_tensors, save_tensors
 
@@ -55,7 +56,7 @@ def film_features(
     setup: Setup, films: Films, rows: np.ndarray, finish: FinishFilm, encoder: Backbone, *, mirror: bool
 ) -> Fetch:
     """Gives the features (B, 1, C) of any of the sorted `rows`. With `mirror` they are (B, 2, C): also the mirror's."""
-    network = cache(lambda: encoder.build().to(setup.device))
+    network = cache(lambda: place_network(encoder.build(), setup.device))
 
     def compute(part: list[int], tick: Callable[[int], Any]) -> dict[str, torch.Tensor]:
         found = []
@@ -105,7 +106,7 @@ def _in_parts(
     """`compute`'s outputs for each of `items`, which are rows or arrays of rows. They stay in mapped files."""
     rows = np.hstack(items)
 
-    @torch.no_grad()
+    @predicting(setup.device)
     def make(part: list[Any], tick: Callable[[int], Any], folder: Path) -> None:
         save_tensors(compute(part, tick), folder / "features.pt")
 

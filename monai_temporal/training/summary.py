@@ -10,10 +10,10 @@ from monai_temporal.cohort.films import Films
 from monai_temporal.metrics.training_summary import FEWEST_PATIENTS, TrainingSummary, balanced_sample
 from monai_temporal.networks.snapshot import SingleFilmNetwork
 from monai_temporal.transforms.finish import FinishFilm
+from monai_temporal.utils.matrix_products import predicting
 from monai_temporal.utils.parallel import chunks
 
 
-@torch.no_grad()
 def summarise_films(
     network: SingleFilmNetwork, cohort: Cohort, films: Films, finish: FinishFilm, rows: np.ndarray
 ) -> TrainingSummary | None:
@@ -34,5 +34,6 @@ def summarise_films(
     features = []
     for batch in chunks(sample, 16):
         inputs = films.finished(np.array(batch), finish).to(device) / 255
-        features.append(network.embed(inputs).cpu())
+        with predicting(device):
+            features.append(network.embed(inputs).cpu())
     return TrainingSummary.fit(torch.cat(features).numpy())
