@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import torch
 from torch import nn
 
@@ -45,11 +47,15 @@ def local_contrast(images: torch.Tensor) -> torch.Tensor:
 
 def _blur(images: torch.Tensor, sigma: float) -> torch.Tensor:
     """A Gaussian blur as two matrix products, which on small pictures is much faster than a convolution."""
+    down = _gaussian_matrix(images.shape[-2], sigma, images.device)
+    across = _gaussian_matrix(images.shape[-1], sigma, images.device)
+    return down @ images @ across.T
 
-    def matrix(length: int) -> torch.Tensor:
-        positions = torch.arange(length, device=images.device, dtype=images.dtype)
-        distances = (positions[:, None] - positions) / sigma
-        weights = (-(distances**2) / 2).clamp_min(-30).exp()
-        return weights / weights.sum(dim=1, keepdim=True)
 
-    return matrix(images.shape[-2]) @ images @ matrix(images.shape[-1]).T
+@lru_cache(maxsize=64)
+@torch.inference_mode(False)  # a training may use it later
+def _gaussian_matrix(length: int, sigma: float, device: torch.device) -> torch.Tensor:
+    positions = torch.arange(length, device=device, dtype=torch.float32)
+    distances = (positions[:, None] - positions) / sigma
+    weights = (-(distances**2) / 2).clamp_min(-30).exp()
+    return weights / weights.sum(dim=1, keepdim=True)

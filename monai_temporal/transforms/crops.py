@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from monai_temporal.transforms.field import cut_out
 
 Box = tuple[float, float, float, float]
 """x0, y0, x1, y1 as shares of a picture's width and height."""
+_ROWS_AT_ONCE = 64  # few enough for a full-size film's temporary values to stay in the cache
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,18 @@ class Film:
     """The part of it that is no blank field."""
     options: ReadOptions
     """How it was read, which holds for its mask too."""
+    kind: str = ""
+    """What the film check takes the exposed part for. Empty where it wasn't asked."""
 
-    @property
+    @cached_property
     def exposed(self) -> torch.Tensor:
         """The picture (1, h, w) within that part."""
         return cut_out(self.image, self.part)
+
+    @property
+    def pixel_digest(self) -> str:
+        """Equal for films that were decoded to identical pixels."""
+        return hashlib.sha256(as_bytes(self.image).data).hexdigest()[:24]
 
 
 @dataclass(frozen=True)
@@ -80,7 +90,10 @@ class Prepared:
 
 def as_bytes(image: torch.Tensor) -> np.ndarray:
     """An image (1, H, W) in [0, 1] as uint8 (H, W)."""
-    return (image[0] * 255).round().clamp(0, 255).to(torch.uint8).numpy()
+    pixels = torch.empty(image.shape[1:], dtype=torch.uint8)
+    for target, rows in zip(pixels.split(_ROWS_AT_ONCE), image[0].split(_ROWS_AT_ONCE), strict=True):
+        target.copy_((rows * 255).round_().clamp_(0, 255))
+    return pixels.numpy()
 
 
 def join_notes(*notes: str) -> str:

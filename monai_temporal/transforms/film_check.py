@@ -6,15 +6,15 @@ A film is a float tensor (1, H, W) in [0, 1], of any size. Threads may share a t
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from monai.config import KeysCollection
 from monai.transforms import MapTransform, Transform
 
 from monai_temporal.networks.film_classifier import FILM_KINDS, FilmClassifier
 from monai_temporal.transforms.lung_masks import check_film, plain
+from monai_temporal.transforms.thumbnail import square_thumbnail
 from monai_temporal.transforms.twin import DictionaryTwin
 from monai_temporal.utils.files import StrPath, shipped_weights
 from monai_temporal.utils.weights import load_weights
@@ -22,25 +22,56 @@ from monai_temporal.utils.weights import load_weights
 __all__ = ["CorrectPolarity", "CorrectPolarityd", "RecogniseFilm", "RecogniseFilmd"]
 
 
-class _FilmCheck(Transform):
+class Verdict(NamedTuple):
+    """What the film check makes of a picture."""
+
+    polarity: float
+    """Above zero where bone is bright. A negative's is minus its positive's."""
+    probabilities: dict[str, float]
+    """Of "chest", "knee" and "other". A negative has the same."""
+
+    @property
+    def kind(self) -> str:
+        """The likeliest of those."""
+        return max(self.probabilities, key=lambda kind: self.probabilities[kind])
+
+
+class FilmCheck:
+    """Judges a picture's polarity and its kind in one pass.
+
+    Args:
+        weights: a `FilmClassifier` state dictionary; by default the shipped one.
+
+    Example:
+        >>> from monai_temporal.data.phantom import draw_chest
+        >>> verdict = FilmCheck().judge(1 - torch.from_numpy(draw_chest(0).pixels)[None])
+        >>> verdict.kind, verdict.polarity > 0
+        ('chest', False)
+    """
+
     def __init__(self, weights: StrPath | None = None) -> None:
         with torch.random.fork_rng(devices=[]):  # building a network draws numbers, which would shift a seeded run
             self.network = FilmClassifier()
         load_weights(self.network, weights or shipped_weights("film_check.pt"))
         self.network.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def _logits(self, image: torch.Tensor) -> torch.Tensor:
-        """The network's output for the picture and for its negative, (2, 4), each averaged with its mirror image."""
+    def judge(self, image: torch.Tensor) -> Verdict:
+        """The verdict from the picture and its negative, each averaged with its mirror image.
+
+        Args:
+            image: the picture (1, H, W).
+        """
         check_film(image)
-        film = plain(image).detach().float()[None]
-        small = F.interpolate(film, (self.network.size, self.network.size), mode="bilinear", antialias=True).cpu()
-        both = torch.cat([small, 1 - small])
+        small = square_thumbnail(plain(image).detach().float(), self.network.size).cpu()
+        both = torch.stack([small, 1 - small])
         with torch.autocast("cpu", enabled=False), torch.inference_mode():
-            logits = self.network(torch.cat([both, both.flip(-1)]))
-            return logits.view(2, 2, -1).mean(dim=0)
+            logits = self.network(torch.cat([both, both.flip(-1)])).view(2, 2, -1).mean(dim=0)
+        as_given, inverted = logits[:, -1].tolist()  # the last output is the polarity
+        probabilities = logits[:, :-1].mean(dim=0).softmax(dim=0).tolist()
+        return Verdict(as_given - inverted, dict(zip(FILM_KINDS, probabilities, strict=True)))
 
 
-class CorrectPolarity(_FilmCheck):
+class CorrectPolarity(FilmCheck, Transform):
     """Make bone bright on a chest or knee film. A film and its negative come out the same.
 
     Args:
@@ -59,14 +90,13 @@ class CorrectPolarity(_FilmCheck):
         Args:
             image: the film (1, H, W).
         """
-        as_given, inverted = self._logits(image)[:, -1].tolist()
-        return as_given - inverted
+        return self.judge(image).polarity
 
     def __call__(self, image: torch.Tensor) -> torch.Tensor:
         return 1 - image if self.score(image) < 0 else image
 
 
-class RecogniseFilm(_FilmCheck):
+class RecogniseFilm(FilmCheck, Transform):
     """Name a picture "chest", "knee" or "other". A film on its side is "other", as are most that are upside down.
 
     Args:
@@ -85,12 +115,10 @@ class RecogniseFilm(_FilmCheck):
         Args:
             image: the picture (1, H, W).
         """
-        logits = self._logits(image)[:, :-1].mean(dim=0)  # the last output is the polarity
-        return dict(zip(FILM_KINDS, logits.softmax(dim=0).tolist(), strict=True))
+        return self.judge(image).probabilities
 
     def __call__(self, image: torch.Tensor) -> str:
-        probabilities = self.probabilities(image)
-        return max(probabilities, key=lambda kind: probabilities[kind])
+        return self.judge(image).kind
 
 
 class CorrectPolarityd(DictionaryTwin):

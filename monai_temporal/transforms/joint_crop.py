@@ -9,6 +9,7 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from monai.config import KeysCollection
 from monai.transforms import MapTransform, Transform
@@ -21,14 +22,14 @@ def _triangle_filters(start: float, stop: float, size: int, length: int) -> tupl
     """Triangle filters (size, n) that resample start..stop of an axis, and the n pixels that they read."""
     step = (stop - start) / size
     radius = max(step, 1.0)
-    centres = start + step * (torch.arange(size, dtype=torch.float64) + 0.5)
-    centres = centres.clamp(0.5, length - 0.5)
+    centres = start + step * (np.arange(size) + 0.5)
+    centres = centres.clip(0.5, length - 0.5)
     first = max(math.floor(centres[0] - radius), 0)
     end = min(math.ceil(centres[-1] + radius), length)
-    distances = (torch.arange(first, end) + 0.5 - centres[:, None]).abs()
-    weights = (1 - distances / radius).clamp_min(0)
-    weights = weights / weights.sum(dim=1, keepdim=True)
-    return weights.float(), slice(first, end)
+    distances = np.abs(np.arange(first, end) + 0.5 - centres[:, None])
+    weights = np.maximum(1 - distances / radius, 0)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return torch.from_numpy(weights.astype(np.float32)), slice(first, end)
 
 
 def resample_box(film: torch.Tensor, box: Sequence[float], size: int) -> torch.Tensor:

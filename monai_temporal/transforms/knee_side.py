@@ -37,7 +37,7 @@ def lone_side(image: torch.Tensor, box: Box, header: str, row: Mapping[str, Any]
             which this one is.
     """
     asked = row.get("side") or ""
-    alone = _nothing_beside(image, box)
+    alone = bool(side_by_place(image, box)) and _nothing_beside(image, box)  # it matters only for a joint off centre
     placed = side_by_place(image, box, alone=alone)
     # A bilateral film's header often names one side, so the place comes first. But beside other bone, such as a
     # lateral view on the same plate, the place may mean nothing.
@@ -91,6 +91,8 @@ def side_by_place(image: torch.Tensor, box: Box, *, alone: bool = True) -> str:
 def _side_by_other_leg(image: torch.Tensor, box: Box) -> str:
     """The knee at `box` if a second leg runs off one edge of the film (1, H, W), or nothing."""
     x0, y0, x1, y1 = (np.clip(box, 0, 1) * np.tile(image.shape[:0:-1], 2)).round().astype(int)
+    if x1 - x0 == image.shape[2]:
+        return ""
     greys = np.median(image[0, y0:y1].numpy(), axis=0)
     joint = np.median(greys[x0:x1])
     edge = max(round(_EDGE * (x1 - x0)), 1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
@@ -17,7 +16,7 @@ from monai_temporal.data.readers import ReadOptions, read_radiograph, refused_vi
 from monai_temporal.transforms.anatomy import ANATOMIES, UNRECOGNISED, Anatomy, Row
 from monai_temporal.transforms.crops import Film, Prepared, as_bytes
 from monai_temporal.transforms.field import WHOLE, cut_out, read_exposed
-from monai_temporal.transforms.film_check import CorrectPolarity, RecogniseFilm
+from monai_temporal.transforms.film_check import FilmCheck
 from monai_temporal.utils.errors import InputError, UnusableImageError, suggestion
 from monai_temporal.utils.files import StrPath, file_digest, first_release_weights, shipped_weights
 from monai_temporal.utils.settings import as_switch
@@ -94,12 +93,10 @@ class PrepareFilm(Transform):
         return {name: path if path.exists() else self.weights[name] for name, path in first.items()}
 
     @cached_property
-    def correct(self) -> CorrectPolarity | None:
-        return CorrectPolarity(self.weights[_FILM_CHECK]) if self.settings["polarity"] else None
-
-    @cached_property
-    def recognise(self) -> RecogniseFilm | None:
-        return RecogniseFilm(self.weights[_FILM_CHECK]) if self.settings["film_check"] else None
+    def film_check(self) -> FilmCheck | None:
+        """The network that judges a film's polarity and its kind, or None."""
+        weights = self.weights.get(_FILM_CHECK)
+        return FilmCheck(weights) if weights else None
 
     @cached_property
     def finder(self) -> Any:
@@ -115,7 +112,7 @@ class PrepareFilm(Transform):
 
     def load(self) -> Self:
         """Load every network now, so that a wrong file is refused before any film is read."""
-        for name in ("correct", "recognise", "finder", "checked_anatomy"):
+        for name in ("film_check", "finder", "checked_anatomy"):
             getattr(self, name)
         return self
 
@@ -139,6 +136,10 @@ class PrepareFilm(Transform):
         Raises:
             UnusableImageError: with the cause.
         """
+        return self.prepared(row, marked=self.exact)
+
+    def prepared(self, row: Row, *, marked: bool) -> Prepared:
+        """As a call. If it is `marked`, the result has the digest and the fingerprint by which copies are found."""
         if cause := refused_view(row.get("view") or ""):
             raise UnusableImageError(row["image"], cause)
         film = self.read(row)
@@ -147,12 +148,11 @@ class PrepareFilm(Transform):
         crops = self.checked_anatomy.crops(film, row, self.size, finder=self.finder, check=check)
         doubt = self.anatomy.header_doubt(film.source.body_part)
         crops = [crop.with_note(doubt) for crop in crops]
-        if not self.exact:
+        if not marked:
             return Prepared(crops, film.source.source_shape)
-        digest = hashlib.sha256(as_bytes(film.image).tobytes()).hexdigest()[:24]
         shows_more = crops[0].box != film.part
         whole = fingerprint(as_bytes(film.exposed)) if shows_more else ""
-        return Prepared(crops, film.source.source_shape, digest, whole)
+        return Prepared(crops, film.source.source_shape, film.pixel_digest, whole)
 
     def read(self, row: Row) -> Film:
         """The row's file, with bone bright."""
@@ -163,14 +163,18 @@ class PrepareFilm(Transform):
             source = read_radiograph(row["image"], options=self.reader, min_size=least)
             part = WHOLE
         image = torch.from_numpy(source.pixels)[None]
-        if self.correct and self.correct.score(cut_out(image, part)) < 0:
+        if self.film_check is None:
+            return Film(source, image, part, self.reader)
+        verdict = self.film_check.judge(cut_out(image, part))
+        if self.settings["polarity"] and verdict.polarity < 0:
             image = 1 - image
-        return Film(source, image, part, self.reader)
+        return Film(source, image, part, self.reader, verdict.kind)
 
     def _check_kind(self, film: Film, row: Row) -> None:
-        if self.recognise is None:
+        if self.film_check is None or not self.settings["film_check"]:
             return
-        kind = self.recognise(self.anatomy.checked_part(film, row, self.size))
+        part = self.anatomy.checked_part(film, row, self.size)
+        kind = film.kind if part is film.exposed else self.film_check.judge(part).kind
         if kind != self.anatomy.film_kind:
             looks = "" if kind == "other" else f" (it looks like a {kind})"
             raise UnusableImageError(row["image"], f"{UNRECOGNISED} an upright frontal {self.anatomy.name} film{looks}")

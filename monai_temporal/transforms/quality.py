@@ -8,11 +8,11 @@ from __future__ import annotations
 import numpy as np
 import torch
 from scipy import ndimage
-from torch.nn import functional as F
 
 from monai_temporal.transforms.field import cut_out
 from monai_temporal.transforms.joints import Box
 from monai_temporal.transforms.lung_masks import coarse
+from monai_temporal.transforms.thumbnail import square_thumbnail
 
 LEAST_PIXELS = 48
 """Across a joint's box of about 100 mm, that leaves two pixels for a healthy joint space of 4 mm."""
@@ -108,4 +108,4 @@ def _visible(image: torch.Tensor, box: Box) -> torch.Tensor:
 
 
 def _reduced(part: torch.Tensor) -> np.ndarray:
-    return F.interpolate(part[None], (_SIDE, _SIDE), mode="bilinear", antialias=True)[0, 0].numpy()
+    return square_thumbnail(part, _SIDE)[0].numpy()
