@@ -1,4 +1,7 @@
-"""The part of ``check`` that decodes films. It takes a run's own steps, so that the two agree."""
+"""The part of ``check`` that decodes films. It takes a run's own steps, so that the two agree.
+
+A large film is decoded at a lower resolution, as for a prediction.
+"""
 
 from __future__ import annotations
 
@@ -78,7 +81,7 @@ def inspect(manifest: Manifest, kind: CohortKind, options: CheckOptions, *, from
     except InputError as error:
         settings, _ = suit_to_cohort(rows, bundle.anatomy, method.preparation, options.reader)
         notes = [f"A run would refuse this cohort: {error}"]
-    prepare = settings.preparer(bundle.anatomy, options.reader)
+    prepare = settings.preparer(bundle.anatomy, options.reader, exact=False)
     target = options.target_for(kind)
     task = posed(TASKS.build(manifest.question.kind), manifest.question, bundle.anatomy, target)
     try:
@@ -103,7 +106,7 @@ class _NoCache(FilmCache):
     """Keeps nothing, so that a check leaves no copy of the films."""
 
     def add(self, row: Mapping[str, Any]) -> tuple[str, Prepared]:
-        return "", self.prepare(row)
+        return "", self.prepare.prepared(row, marked=True)
 
 
 def _plan_notes(cohort: Cohort, target: str, method: Method) -> list[str]:

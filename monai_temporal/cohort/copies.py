@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
@@ -9,6 +11,9 @@ from scipy.sparse.csgraph import connected_components
 
 from monai_temporal.data.fingerprints import copies, fingerprint, has_copy
 from monai_temporal.transforms.crops import Crop, Prepared
+from monai_temporal.transforms.prepare import PrepareFilm
+from monai_temporal.utils.errors import UnusableImageError
+from monai_temporal.utils.parallel import ordered_map
 
 FINGERPRINTS = ("fingerprint", "film_fingerprint")
 """The columns with a crop's fingerprint, and with that of the whole film where it shows more."""
@@ -17,6 +22,31 @@ FINGERPRINTS = ("fingerprint", "film_fingerprint")
 def marks(film: Prepared, crop: Crop) -> dict[str, str]:
     """The cells by which a crop's copies are recognised: `pixels` and the two :data:`FINGERPRINTS`."""
     return {"pixels": film.pixel_digest, "fingerprint": fingerprint(crop.pixels), "film_fingerprint": film.fingerprint}
+
+
+def exact_digests(rows: pd.DataFrame, prepare: PrepareFilm) -> list[str]:
+    """The `pixels` of rows whose films were decoded at a lower resolution, as equal or unequal as they are in full.
+
+    Two formats reduce the same pixels differently. So each file that looks like a copy of another is decoded in full.
+
+    Args:
+        rows: with `image` and the :func:`marks`.
+        prepare: what prepared them.
+    """
+    alike = same_patients(rows.assign(patient_id=rows["image"]))
+    versions = rows[["image", "pixels"]].groupby(alike).transform("nunique")
+    images = rows["image"][versions.gt(1).any(axis=1)].unique()
+    in_full = copy.copy(prepare)
+    in_full.exact = True
+
+    def digest_of(image: str) -> str | None:
+        try:
+            return in_full.read({"image": image}).pixel_digest
+        except UnusableImageError:  # the damage lies in detail that the lower resolution doesn't need
+            return None
+
+    digests = dict(zip(images, ordered_map(digest_of, images), strict=True))
+    return [digests.get(image) or reduced for image, reduced in zip(rows["image"], rows["pixels"], strict=True)]
 
 
 def fingerprints_of(rows: pd.DataFrame) -> list[str]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated
+from itertools import chain
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from pydantic import Field
 from monai_temporal.transforms.anatomy import REPLACED, UNREADABLE, UNRECOGNISED, Anatomy
 from monai_temporal.transforms.prepare import PrepareFilm
 from monai_temporal.utils.errors import InputError, UnusableImageError
+from monai_temporal.utils.parallel import ordered_map
 from monai_temporal.utils.settings import Settings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -36,10 +38,10 @@ class PreparationSettings(Settings):
     mask_margin: Share | None = None
     """Blank everything farther than this share of the width from the lungs. None blanks nothing."""
 
-    def preparer(self, anatomy: Anatomy, reader: Mapping[str, str]) -> PrepareFilm:
-        """The transform with these settings, which decodes every pixel."""
+    def preparer(self, anatomy: Anatomy, reader: Mapping[str, str], *, exact: bool = True) -> PrepareFilm:
+        """The transform with these settings. It decodes every pixel, unless it needn't be `exact`."""
         switches = self.model_dump(include={"size", "polarity", "film_check", "find_anatomy"})
-        return PrepareFilm(anatomy, reader=reader, exact=True, **switches)
+        return PrepareFilm(anatomy, reader=reader, exact=exact, **switches)
 
 
 def suit_to_cohort(
@@ -63,7 +65,7 @@ def suit_to_cohort(
         The settings, less a lung mask that new films couldn't be given, and notes on what fails often.
     """
     notes = []
-    failures = _sampled_failures(rows, settings.preparer(anatomy, reader))
+    failures = _sampled_failures(rows, settings.preparer(anatomy, reader, exact=False))
     for switch, name in {"film_check": "film check", "find_anatomy": anatomy.finder_name}.items():
         failed = failures.count(switch)
         note = f"The {name} fails on {failed} of {len(failures)} sampled {anatomy.name} films. {_remedy(switch)}"
@@ -94,18 +96,17 @@ def _causes(anatomy: Anatomy) -> dict[str, tuple[str, ...]]:
 def _sampled_failures(rows: pd.DataFrame, prepare: PrepareFilm) -> list[str]:
     """For each readable film of a sample, the switch that it fails, or an empty string. No label plays a part."""
     places = np.unique(np.linspace(0, len(rows) - 1, _SAMPLE).astype(int))
-    failures = []
-    for row in rows.sort_values("name").iloc[places].to_dict("records"):
-        try:
-            crop = prepare(row | {"mask": None}).views[0]  # new films will come without a mask
-        except UnusableImageError as error:
-            failures += [
-                switch for switch, causes in _causes(prepare.anatomy).items() if error.cause.startswith(causes)
-            ]
-        else:
-            found_nothing = prepare.finder is not None and crop.found_by == "none"
-            failures.append("find_anatomy" if found_nothing else "")
-    return failures
+    sample = rows.sort_values("name").iloc[places].to_dict("records")
+    return list(chain.from_iterable(ordered_map(lambda row: _failures(row, prepare), sample)))
+
+
+def _failures(row: dict[str, Any], prepare: PrepareFilm) -> list[str]:
+    try:
+        crop = prepare(row | {"mask": None}).views[0]  # new films will come without a mask
+    except UnusableImageError as error:
+        return [switch for switch, causes in _causes(prepare.anatomy).items() if error.cause.startswith(causes)]
+    found_nothing = prepare.finder is not None and crop.found_by == "none"
+    return ["find_anatomy" if found_nothing else ""]
 
 
 def _remedy(switch: str) -> str:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from monai_temporal.cohort.cache import FilmCache
 from monai_temporal.cohort.cohort import MAIN, Cohort, build_cohort, join_tables
-from monai_temporal.cohort.copies import FINGERPRINTS, marks
+from monai_temporal.cohort.copies import FINGERPRINTS, exact_digests, marks
 from monai_temporal.data.tables import LayoutOptions, Manifest, read_manifest
 from monai_temporal.data.tables.options import ABOUT_FILES
 from monai_temporal.handlers.progress import progress_bar
@@ -79,6 +79,8 @@ def read_cohort(tables: Mapping[str, Manifest], cache: FilmCache, task: Target) 
         usable, unusable = _prepare_rows(rows, cache)
     if usable.empty:
         raise NoUsableFilmError(unusable)
+    if not cache.prepare.exact:
+        usable["pixels"] = exact_digests(usable, cache.prepare)
     cohort = build_cohort(usable, unusable, tables, task)
     further = [f"--{name}: {note}" for name, table in tables.items() if name != MAIN for note in table.assumptions]
     return replace(cohort, notes=[*cohort.notes, *further])

@@ -234,3 +234,15 @@ def test_checking_only_the_table_does_not_wait_for_monai(cohort, tmp_path):
     script = "import sys; from monai_temporal.apps.cli import main; main(); sys.exit('monai' in sys.modules)"
     words = ["check", *cohort, "--table_only", "--output_dir", tmp_path / "out"]
     subprocess.run([sys.executable, "-c", script, *words], check=True)
+
+
+def test_a_large_films_pixels_are_recognised_in_a_format_that_is_reduced_in_another_way(check, tmp_path):
+    films = tmp_path / "films"
+    for number in range(2):
+        pixels = np.asarray(Image.fromarray(draw_chest(number).pixels.astype("f4")).resize((900, 900))).clip(0, 1)
+        write_dicom(films / f"{number}.dcm", pixels, PatientID=str(number))
+    compressed = pydicom.dcmread(films / "0.dcm")
+    compressed.compress(uid.JPEG2000Lossless)
+    compressed.save_as(films / "copy.dcm")
+    check(films)
+    assert table(tmp_path / "out/findings.csv")["detail"].str.count("same pixels as").sum() == 1
