@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from monai_temporal.bundle.reader import build_network
@@ -25,6 +26,8 @@ from monai_temporal.utils.weights import load_tensors, save_tensors
 Outputs = dict[str, torch.Tensor]
 Score = Callable[[np.ndarray], Outputs]
 """Gives rows' raw `logits`, and their `embeddings` if the network has any."""
+_MATCHED_FILMS = 1000
+"""So many training films tell a model's average well enough. Scoring them all would take longer than an epoch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,8 @@ class Supervision:
         if len(held):
             return self.task.calibrate(held_logits, self.labels[held], self.patients[held])
         labelled = train[is_known(self.labels[train])]
+        if len(labelled) > _MATCHED_FILMS:
+            labelled = np.sort(np.random.default_rng(0).choice(labelled, _MATCHED_FILMS, replace=False))
         return self.task.unvalidated(score(labelled)["logits"].numpy(), self.labels[labelled])
 
 
@@ -100,12 +105,24 @@ def save_fit(folder: Path, weights: dict[str, torch.Tensor], epoch: int, held_lo
 
 
 def stored(score: Score, store: StageStore, films: Films, folder: Path) -> Score:
-    """The same `score` of the model in `folder`, computed once for any set of rows."""
+    """The same `score` of the model in `folder`. Each row is computed once, whichever sets of rows it is asked for in."""
+    known_rows = np.zeros(0, int)
+    known: Outputs = {}
 
-    def stored_score(rows: np.ndarray) -> Outputs:
+    def from_store(rows: np.ndarray) -> Outputs:
         inputs = [folder.name, films.key(rows)]
         scores = store.folder("scores", inputs, lambda target: save_tensors(score(rows), target / "scores.pt"))
         return load_tensors(scores / "scores.pt")
+
+    def stored_score(rows: np.ndarray) -> Outputs:
+        nonlocal known_rows
+        new_rows = pd.unique(rows[~np.isin(rows, known_rows)])
+        if len(new_rows):
+            for name, values in from_store(new_rows).items():
+                known[name] = torch.cat([known[name], values]) if name in known else values
+            known_rows = np.concatenate([known_rows, new_rows])
+        places = pd.Index(known_rows).get_indexer(rows)
+        return {name: values[places] for name, values in known.items()}
 
     return stored_score
 
