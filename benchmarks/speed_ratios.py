@@ -1,6 +1,6 @@
 """The product beside the released commit, a stock MONAI script and torchxrayvision.
 
-In each comparison the product goes first and last, and the mean of its two times counts.
+In each comparison the `monai-temporal` command goes first and last, and the mean of its two times counts.
 """
 
 from __future__ import annotations
@@ -113,14 +113,15 @@ class Ratios:
         return Job("predict", bundle, films, {"device": str(self.device), **options})
 
     def _released(self, job: Job, output_dir: Path | None = None) -> Callable[[], Cost]:
-        return partial(job.run, _shared_way(job), output_dir or self._new_folder(), released_tree(self.inputs.folder))
+        way = "command" if job.verb == "check" else "bundle run"  # it has no other
+        return partial(job.run, way, output_dir or self._new_folder(), released_tree(self.inputs.folder))
 
     def _compare(
         self, name: str, job: Job, rivals: dict[str, Callable[[], Cost]], output_dir: Path | None = None
     ) -> Iterator[Row]:
-        first = job.run(_shared_way(job), output_dir or self._new_folder())
+        first = job.run("command", output_dir or self._new_folder())
         theirs = {rival: run() for rival, run in rivals.items()}
-        last = job.run(_shared_way(job), self._new_folder())
+        last = job.run("command", self._new_folder())
         seconds = statistics.mean([first.seconds, last.seconds])
         for rival, cost in theirs.items():
             memory = {"our MB": round(last.megabytes), "their MB": round(cost.megabytes)}
@@ -132,11 +133,6 @@ class Ratios:
 
 
 COMPARISONS = ("crops", "heat_maps", "dicom", "severity", "check", "chests", "training_steps")
-
-
-def _shared_way(job: Job) -> str:
-    """A way in that the release has too."""
-    return "command" if job.verb == "check" else "bundle run"
 
 
 def _storage(compressed: bool) -> str:

@@ -5,6 +5,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from monai_temporal.utils.importing import without_collecting
 from monai_temporal.utils.version import VERSION
 
 __version__ = VERSION
@@ -18,7 +19,8 @@ def __getattr__(name: str) -> Any:
     """Importing the package doesn't wait for PyTorch and MONAI. They are loaded when they are first needed."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from monai_temporal.apps import api
+    with without_collecting():
+        from monai_temporal.apps import api
 
     return getattr(api, name)
 

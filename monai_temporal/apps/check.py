@@ -24,6 +24,7 @@ from monai_temporal.data.tables import Manifest, is_table, read_manifest, values
 from monai_temporal.data.tables.assembly import has_columns
 from monai_temporal.data.tables.problems import quoted
 from monai_temporal.utils.errors import InputError
+from monai_temporal.utils.importing import import_monai_for_good
 
 Source = TableInput | FolderInput
 _SAMPLE = 24
@@ -99,7 +100,8 @@ def _is_table(path: Path) -> bool:
 def _recognise(source: Source, options: CheckOptions) -> CohortKind | None:
     if options.table_only:
         return None
-    from monai_temporal.apps.check_films import recognise  # loads MONAI
+    import_monai_for_good()
+    from monai_temporal.apps.check_films import recognise
 
     return recognise(source.sample(_SAMPLE), options.reader)
 

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from monai_temporal.utils.command_line import split_words
 from monai_temporal.utils.errors import InputError, exit_on_input_error, suggestion
+from monai_temporal.utils.importing import import_monai_for_good
 from monai_temporal.utils.mending import suggesting_command
 from monai_temporal.utils.version import VERSION
 
@@ -84,6 +85,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         logging.getLogger("monai_temporal").setLevel(logging.INFO)
     try:
         with exit_on_input_error(), suggesting_command([parser.prog, *words]):
+            if words[0] in (*_JOBS, "demo", "summarise"):
+                import_monai_for_good()
             options.pop("run")(**options)
     except KeyboardInterrupt:
         raise SystemExit(130) from None

@@ -105,7 +105,7 @@ def save_fit(folder: Path, weights: dict[str, torch.Tensor], epoch: int, held_lo
 
 
 def stored(score: Score, store: StageStore, films: Films, folder: Path) -> Score:
-    """The same `score` of the model in `folder`. Each row is computed once, whichever sets of rows it is asked for in."""
+    """The same `score` of the model in `folder`. Each row is computed once, in whichever sets it is asked for."""
     known_rows = np.zeros(0, int)
     known: Outputs = {}
 
