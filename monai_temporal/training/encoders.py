@@ -53,6 +53,8 @@ def load_backbone(settings: EncoderSettings, network: Any = None) -> Backbone:
     else:
         encoder, architecture = load_encoder(settings.name, settings.size)
         revisions = {} if settings.name in (*TINY, CHEST_ENCODER) else hub_revision(settings.name)
+    if settings.blocks:
+        architecture = _keep_first_blocks(encoder, architecture, settings.blocks)
     if architecture["family"] in ("vit", "pruned_vit"):
         architecture = architecture | {"drop_path": settings.drop_path}
     spec = {"architecture": architecture} | settings.model_dump(mode="json", include={"size", "field", "grid"})
@@ -68,6 +70,16 @@ def hub_revision(name: str) -> dict[str, str]:
     """The repository of the model `name` with its commit, or nothing for a local folder."""
     location, revision = find_model(name)
     return {location: revision} if revision else {}
+
+
+def _keep_first_blocks(encoder: Any, architecture: dict[str, Any], blocks: int) -> dict[str, Any]:
+    """Cut a ViT short, in place, and give its new architecture."""
+    if architecture["family"] != "vit":
+        raise InputError(f"--encoder#blocks: expected a ViT or DINOv2 to cut short, got a {architecture['family']}")
+    if blocks > architecture["depth"]:
+        raise InputError(f"--encoder#blocks: expected at most this encoder's {architecture['depth']}, got {blocks}")
+    encoder.blocks = encoder.blocks[:blocks]
+    return architecture | {"depth": blocks}
 
 
 def _from_bundle(settings: EncoderSettings) -> tuple[Encoder, dict[str, Any]]:

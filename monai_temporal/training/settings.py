@@ -32,6 +32,8 @@ class EncoderSettings(Settings):
     """The central share of the square's height that it sees."""
     grid: tuple[NonNegativeInt, NonNegativeInt] = (0, 0)
     """Rows and columns of regional means to add to its summary token."""
+    blocks: PositiveInt | None = None
+    """Keep only so many of a ViT's first blocks, which makes it smaller and faster. None keeps all."""
     drop_path: Share = 0.0
     """Stochastic depth, for a ViT that is fine-tuned."""
     mirror: bool = False
