@@ -76,6 +76,8 @@ class Prepared:
     """Equal for files with identical pixels."""
     fingerprint: str = ""
     """Of the whole film, where a crop is a small part of it, which a copy may show too poorly to be recognised."""
+    picture: np.ndarray | None = None
+    """The whole film as it was read, uint8 (H, W) with bone bright, if it was asked for."""
 
 
 def as_bytes(image: torch.Tensor) -> np.ndarray:

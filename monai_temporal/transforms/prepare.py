@@ -131,10 +131,11 @@ class PrepareFilm(Transform):
         digests = {name: file_digest(path) for name, path in weights.items()}
         return [self.anatomy.key, self.size, self.exact, self.settings, asdict(self.reader), digests]
 
-    def __call__(self, row: Row) -> Prepared:
+    def __call__(self, row: Row, *, with_picture: bool = False) -> Prepared:
         """`row` has `image`, and may have `mask`, `box`, `side`, `both_sides` and `view`.
 
         `both_sides` says that the file is listed as R and as L. It can only lead to a refusal, never to other crops.
+        `with_picture`, the result keeps the whole film, so that a heat map can be drawn without reading it again.
 
         Raises:
             UnusableImageError: with the cause.
@@ -147,12 +148,13 @@ class PrepareFilm(Transform):
         crops = self.checked_anatomy.crops(film, row, self.size, finder=self.finder, check=check)
         doubt = self.anatomy.header_doubt(film.source.body_part)
         crops = [crop.with_note(doubt) for crop in crops]
+        picture = as_bytes(film.image) if with_picture else None
         if not self.exact:
-            return Prepared(crops, film.source.source_shape)
+            return Prepared(crops, film.source.source_shape, picture=picture)
         digest = hashlib.sha256(as_bytes(film.image).tobytes()).hexdigest()[:24]
         shows_more = crops[0].box != film.part
         whole = fingerprint(as_bytes(film.exposed)) if shows_more else ""
-        return Prepared(crops, film.source.source_shape, digest, whole)
+        return Prepared(crops, film.source.source_shape, digest, whole, picture)
 
     def read(self, row: Row) -> Film:
         """The row's file, with bone bright."""
