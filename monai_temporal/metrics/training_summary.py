@@ -26,6 +26,35 @@ _LEAST_SHIFT = 0.05
 
 
 @dataclass(frozen=True, eq=False)
+class ResidualSums:
+    """All that a batch's shift needs. The sums of parts that share no patient add up to those of the whole.
+
+    Args:
+        patients: how many there are.
+        total: (F,), the sum of their residuals.
+        own_pairs: the sum of each one's squared length.
+
+    Example:
+        >>> one = ResidualSums(1, np.array([1.0, 0.0]), 1.0)
+        >>> (one + one).shift
+        1.0
+    """
+
+    patients: int = 0
+    total: np.ndarray | float = 0.0
+    own_pairs: float = 0.0
+
+    def __add__(self, other: ResidualSums) -> ResidualSums:
+        return ResidualSums(self.patients + other.patients, self.total + other.total, self.own_pairs + other.own_pairs)
+
+    @property
+    def shift(self) -> float:
+        """The mean cosine between the residuals of two different patients."""
+        all_pairs = np.square(self.total).sum()
+        return float(all_pairs - self.own_pairs) / (self.patients * (self.patients - 1))
+
+
+@dataclass(frozen=True, eq=False)
 class TrainingSummary:
     """Statistics of F features over many patients. It holds no film's own features.
 
@@ -67,13 +96,19 @@ class TrainingSummary:
             features: (N, F), of the batch's films.
             patients: (N,), whom each belongs to. There are two or more, and each counts once.
         """
+        return self.residual_sums(features, patients).shift
+
+    def residual_sums(self, features: np.ndarray, patients: np.ndarray) -> ResidualSums:
+        """The sums of a batch, or of some of its patients.
+
+        Args:
+            features: (N, F), of their films.
+            patients: (N,), whom each belongs to.
+        """
         scaled = (features - self.mean) / self.spread
         residuals = normalize(scaled - scaled @ self.directions.T @ self.directions)
         of_patients = pd.DataFrame(residuals).groupby(patients).mean().to_numpy()
-        count = len(of_patients)
-        all_pairs = np.square(of_patients.sum(axis=0)).sum()
-        own_pairs = np.square(of_patients).sum()
-        return float(all_pairs - own_pairs) / (count * (count - 1))
+        return ResidualSums(len(of_patients), of_patients.sum(axis=0), np.square(of_patients).sum())
 
     def limit(self, patients: int) -> float:
         """The :meth:`shift` beyond which a batch of this many `patients` is far. It allows for both samples' noise."""
@@ -86,8 +121,11 @@ class TrainingSummary:
             features: (N, F), of the batch's films.
             patients: (N,), whom each belongs to.
         """
-        count = len(set(patients))
-        return count >= SMALLEST_BATCH and self.shift(features, patients) > self.limit(count)
+        return self.exceeds_limit(self.residual_sums(features, patients))
+
+    def exceeds_limit(self, sums: ResidualSums) -> bool:
+        """Whether the batch that has these `sums` is unlike the training films."""
+        return sums.patients >= SMALLEST_BATCH and sums.shift > self.limit(sums.patients)
 
 
 def balanced_sample(patients: np.ndarray, strata: np.ndarray) -> np.ndarray:
