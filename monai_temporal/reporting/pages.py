@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from monai_temporal.metrics.bootstrap import ENOUGH
 from monai_temporal.metrics.names import metric_name, with_interval
+from monai_temporal.utils.files import StrPath, atomic_path
 
 _PAGES = Environment(
     loader=PackageLoader("monai_temporal.reporting"),
@@ -25,3 +26,9 @@ _PAGES.globals["enough"] = ENOUGH
 def render(template: str, **values: Any) -> str:
     """The page that the `template` of this name makes of the `values`."""
     return _PAGES.get_template(template).render(**values)
+
+
+def write_page(path: StrPath, template: str, **values: Any) -> None:
+    """Write that page to `path`, whole or not at all. It is never held in memory, so `values` may be long iterators."""
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8") as file:
+        file.writelines(_PAGES.get_template(template).generate(**values))

@@ -5,6 +5,8 @@ The page is one file that holds its data, script and style, and it links to smal
 
 from __future__ import annotations
 
+import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from numpy.typing import ArrayLike
 from monai_temporal.data.series import find_series
 from monai_temporal.data.tables.timeline import DAYS_PER_MONTH
 from monai_temporal.metrics.standing import Standing
-from monai_temporal.reporting.pages import render
+from monai_temporal.reporting.pages import write_page
 from monai_temporal.targets import Target
 from monai_temporal.targets.course import Course, Line
 from monai_temporal.transforms.crops import join_notes
@@ -32,72 +34,116 @@ def has_several_visits(rows: pd.DataFrame) -> bool:
     Args:
         rows: a manifest's.
     """
-    return bool(find_series(rows[rows["patient_id"] != ""], by=["patient_id"]))
+    times = rows["time"][rows["patient_id"] != ""].groupby(rows["patient_id"])
+    return bool((times.min() < times.max()).any())
 
 
-def timeline_page(
-    table: pd.DataFrame,
-    rows: pd.DataFrame,
-    events: pd.DataFrame,
-    *,
-    task: Target,
-    target: str,
-    sided: bool,
-    calibration: Any,
-    standing: Standing,
-    history: Standing | None = None,
-) -> str:
-    """The page's HTML.
+class Timeline:
+    """The page, from a table that comes in parts. The patients wait in a file until it is written.
 
     Args:
-        table: the predictions, each with the number of its `film` among the rows, and with its `side`. The columns
-            `thumbnail` and `thumbnail_heat` name its pictures, by their paths from the page's folder.
-        rows: the manifest's, with the name of their `time_column` in ``attrs``.
-        events: for each of those rows, the time of each event by its name, or NaN.
+        scratch: a path for that file, which the caller removes.
         task: says what is plotted.
         target: the name of what is predicted.
         sided: whether each side of a patient has a course of its own, as knees do.
         calibration: that of the predictions, which knows how large a change must be to count.
         standing: the model's.
-        history: that of the history model, if there is one.
-    """
-    time_column = rows.attrs["time_column"]
-    time_scale = DAYS_PER_MONTH if time_column == "month" else 1
-    facts = rows[["name", "time", "event_time", "exclude", "not_at_risk"]].iloc[table["film"]].set_axis(table.index)
-    everything = table.join(facts).assign(side=table["side"] if sided else "")
-    shown = everything[everything["patient_id"] != ""]
-    predicted = shown[shown["error"] == ""]
-    course = task.course(predicted)
-    from_history = history_course(task, predicted)
-    if from_history is None:
-        history = None
-    said_once = join_notes(standing.note, history.history_note if history else "").split("; ")
+        history: that of the history model, if the table has its columns.
 
-    films = {at: _film(row, time_scale, said_once) for at, row in shown.to_dict("index").items()}
-    for at, prediction in zip(predicted.index, _predictions(course, from_history, predicted), strict=True):
-        films[at] |= prediction
-    for series in find_series(predicted, by=["patient_id", "side"], fewest=1):
-        for at in series:
-            films[at]["visit"] = True
-    event_times = (events / time_scale).iloc[table["film"]].to_dict("records") if len(events.columns) else []
-    events_of = dict(zip(table.index, event_times, strict=False))
-    patients = [
-        {"id": patient, "side": _SIDES[side] if sided else "", "films": [films[at] for at in members]}
-        | {"events": _events([events_of.get(at, {}) for at in members])}
-        for (patient, side), members in _members(shown).items()
-    ]
-    data = {"timeColumn": time_column, "patients": patients, **_chart(course, from_history)}
-    return render(
-        "timeline.html",
-        data=data,
-        target=target,
-        disease=task.disease,
-        heat_scale=task.heat_scale,
-        change_note=task.change_note(calibration),
-        standing=standing,
-        history=history,
-        without_patient=everything["film"][everything["patient_id"] == ""].nunique(),
-    )
+    Example:
+        >>> from monai_temporal.targets import Binary
+        >>> options = {"target": "icu", "sided": False, "calibration": None, "standing": Standing(True)}
+        >>> Timeline(Path("patients.jsonl"), task=Binary(), **options).has_predictions
+        False
+    """
+
+    def __init__(
+        self,
+        scratch: Path,
+        *,
+        task: Target,
+        target: str,
+        sided: bool,
+        calibration: Any,
+        standing: Standing,
+        history: Standing | None = None,
+    ) -> None:
+        self.scratch = scratch
+        self.task = task
+        self.target = target
+        self.sided = sided
+        self.calibration = calibration
+        self.standing = standing
+        self.history = history
+        self._chart: dict[str, Any] = {}
+        self._without_patient = 0
+
+    @property
+    def has_predictions(self) -> bool:
+        """Whether there is anything to plot."""
+        return bool(self._chart)
+
+    def add(self, table: pd.DataFrame, rows: pd.DataFrame, events: pd.DataFrame) -> None:
+        """Take in some patients, each with all of their films.
+
+        Args:
+            table: the predictions, each with the number of its `film` among the rows, and with its `side`. The
+                columns `thumbnail` and `thumbnail_heat` name its pictures, by their paths from the page's folder.
+            rows: the manifest's, with the name of their `time_column` in ``attrs``.
+            events: for each of those rows, the time of each event by its name, or NaN.
+        """
+        time_column = rows.attrs["time_column"]
+        time_scale = DAYS_PER_MONTH if time_column == "month" else 1
+        facts = rows[["name", "time", "event_time", "exclude", "not_at_risk"]].iloc[table["film"]].set_axis(table.index)
+        everything = table.join(facts).assign(side=table["side"] if self.sided else "")
+        self._without_patient += everything["film"][everything["patient_id"] == ""].nunique()
+        shown = everything[everything["patient_id"] != ""]
+        said_once = join_notes(self.standing.note, self.history.history_note if self.history else "").split("; ")
+        films = {at: _film(row, time_scale, said_once) for at, row in shown.to_dict("index").items()}
+        predicted = shown[shown["error"] == ""]
+        if len(predicted):
+            self._plot(predicted, films, time_column)
+        event_times = (events / time_scale).iloc[table["film"]].to_dict("records") if len(events.columns) else []
+        events_of = dict(zip(table.index, event_times, strict=False))
+        with self.scratch.open("a", encoding="ascii") as file:
+            for (patient, side), members in _members(shown).items():
+                entry = {
+                    "id": patient,
+                    "side": _SIDES[side] if self.sided else "",
+                    "films": [films[at] for at in members],
+                    "events": _events([events_of.get(at, {}) for at in members]),
+                }
+                print(json.dumps(entry), file=file)
+
+    def write(self, path: Path) -> None:
+        """Write the page to `path`, whole or not at all."""
+        with self.scratch.open(encoding="ascii") as patients:
+            write_page(
+                path,
+                "timeline.html",
+                data=self._chart,
+                patients=map(json.loads, patients),
+                target=self.target,
+                disease=self.task.disease,
+                heat_scale=self.task.heat_scale,
+                change_note=self.task.change_note(self.calibration),
+                standing=self.standing,
+                history=self.history,
+                without_patient=self._without_patient,
+            )
+
+    def _plot(self, predicted: pd.DataFrame, films: dict[Any, Film], time_column: str) -> None:
+        """Give the `films` of the `predicted` rows their points, and widen the chart's axis to hold those."""
+        course = self.task.course(predicted)
+        from_history = history_course(self.task, predicted)
+        for at, prediction in zip(predicted.index, _predictions(course, from_history, predicted), strict=True):
+            films[at] |= prediction
+        for series in find_series(predicted, by=["patient_id", "side"], fewest=1):
+            for at in series:
+                films[at]["visit"] = True
+        chart = _chart(course, from_history)
+        ends = [*chart["limits"], *self._chart.get("limits", ())]
+        self._chart = chart | {"timeColumn": time_column, "limits": (min(ends), max(ends))}
 
 
 def history_course(task: Target, predicted: pd.DataFrame) -> Course | None:

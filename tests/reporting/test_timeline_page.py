@@ -11,7 +11,7 @@ from monai_temporal.data.tables import Question
 from monai_temporal.metrics.standing import Standing
 from monai_temporal.prediction.events import dated_events
 from monai_temporal.prediction.listing import list_films
-from monai_temporal.reporting.timeline import timeline_page
+from monai_temporal.reporting.timeline import Timeline
 from monai_temporal.targets import Binary, KellgrenLawrence, Multiclass, Regression, Survival
 
 Keys = pytest.importorskip("selenium.webdriver").Keys
@@ -37,8 +37,10 @@ class Page:
         task = task or Regression()
         events = dated_events(manifest, rows, "icu", task.question)
         options = {"task": task, "target": MARKUP, "sided": sided, "standing": standing, "history": history}
-        page = timeline_page(table, rows, events, calibration=None, **options)
-        (self.folder / "timeline.html").write_text(page, encoding="utf-8")
+        (self.folder / "patients.jsonl").unlink(missing_ok=True)
+        timeline = Timeline(self.folder / "patients.jsonl", calibration=None, **options)
+        timeline.add(table, rows, events)
+        timeline.write(self.folder / "timeline.html")
         self.browser.get_log("browser")
         self.browser.get((self.folder / "timeline.html").as_uri())
 
