@@ -127,7 +127,7 @@ class Model:
                 if name in options:
                     raise InputError(f"{name} needs an output_dir")
             return self.film_model.predict(films, **self._inherited(*TABLE_OPTIONS) | options)
-        return self._run("predict", films, **self.options | options, output_dir=output_dir)
+        return self._job("predict", films, **self.options | options, output_dir=output_dir).table()
 
     def embed(self, films: FilmSource, **options: Any) -> pd.DataFrame:
         """The encoder's features of the `films`: `image`, `side` for knees, and `e_0`, `e_1`, ...
@@ -145,7 +145,7 @@ class Model:
             options: those of ``evaluate.yaml``, such as `target` and `score`.
         """
         options = self._for_stored("evaluate") | options
-        return Evaluation(self._run("evaluate", cohort, output_dir=output_dir, **options))
+        return Evaluation(self._job("evaluate", cohort, output_dir=output_dir, **options).run())
 
     def finetune(self, cohort: Table, output_dir: StrPath, **options: Any) -> Training:
         """Adapt the model to a site's labelled films. This one stays as it is, and the result has the new `model`.
@@ -156,7 +156,8 @@ class Model:
             options: those of ``finetune.yaml``, such as `target` and `epochs`.
         """
         options = self._for_stored("finetune") | options
-        return Training(self._run("finetune", cohort, output_dir=output_dir, **options), options.get("device", "auto"))
+        folder = self._job("finetune", cohort, output_dir=output_dir, **options).run()
+        return Training(folder, options.get("device", "auto"))
 
     def _for_stored(self, job: str) -> dict[str, Any]:
         """The options of its loading for a `job` that takes the bundle as it is stored. Others are refused."""
@@ -168,12 +169,12 @@ class Model:
             )
         return self._inherited(*_FOR_EVALUATION)
 
-    def _run(self, job: str, films: Any, /, **options: Any) -> Any:
-        """Run one of the bundle's configs, which reads its folder again."""
+    def _job(self, job: str, films: Any, /, **options: Any) -> Any:
+        """Build one of the bundle's configs, which reads its folder again."""
         if self._written() != self._loaded:
             raise InputError(f"{self.bundle.root} has changed since it was loaded. Load it again.")
         _show_progress()
-        return run_job(self.bundle.root, job, films, **options)
+        return _built_job(self.bundle.root, job, films, **options)
 
     def _written(self) -> dict[str, int]:
         """When each of the model's files was written."""
@@ -234,6 +235,10 @@ def load(bundle: StrPath, **options: Any) -> Model:
 
 def run_job(bundle: StrPath, job: str, films: Any, /, **options: Any) -> Any:
     """Run the config of a `bundle` that does this `job` on these `films`, such as ``train`` or ``predict``."""
+    return _built_job(bundle, job, films, **options).run()
+
+
+def _built_job(bundle: StrPath, job: str, films: Any, /, **options: Any) -> Any:
     opened = Bundle.open(bundle)
     training = "pipeline.yaml" if opened.is_classifier else "train.yaml"
     file, option, runner = {
@@ -242,7 +247,7 @@ def run_job(bundle: StrPath, job: str, films: Any, /, **options: Any) -> Any:
         "evaluate": ("evaluate.yaml", "manifest", "evaluator"),
         "finetune": ("finetune.yaml", "manifest", "train#trainer"),
     }[job]
-    return Config.of(opened, file, {option: films, **options}).build(runner).run()
+    return Config.of(opened, file, {option: films, **options}).build(runner)
 
 
 def _show_progress() -> None:
