@@ -4,30 +4,34 @@ from __future__ import annotations
 
 import csv
 import logging
+import os
+import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from monai_temporal.data.readers.own_output import is_own_output
 from monai_temporal.data.tables.writing import escape
-from monai_temporal.prediction.journal import Journal
-from monai_temporal.prediction.thumbnails import PICTURE_COLUMNS
+from monai_temporal.prediction.journal import UNFINISHED, Journal
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import StrPath, atomic_path
 from monai_temporal.utils.output_folder import keep_earlier, locked
+from monai_temporal.utils.ranks import Ranks
 from monai_temporal.utils.settings import Location, Settings
 
 logger = logging.getLogger(__name__)
 TABLE = "predictions.csv"
-LINKS = {"heatmap": "heatmaps", "dicom_report": "dicom_results", "dicom_heatmap": "dicom_results"}
+HEATMAPS = "heatmaps"
+DICOM_RESULTS = "dicom_results"
+LINKS = {"dicom_report": DICOM_RESULTS, "dicom_heatmap": DICOM_RESULTS, "heatmap": HEATMAPS}
 """The columns that name a picture, and the folder of each."""
 ATTENTION = "attention.csv"
 TIMELINE = "timeline.html"
 TIMELINE_PICTURES = "timeline_pictures"
-_FOLDERS = (*dict.fromkeys(LINKS.values()), TIMELINE_PICTURES)
+MASKS = "masks"
+_PARTIAL = ".partial-"
+_FOLDERS = (HEATMAPS, DICOM_RESULTS, TIMELINE_PICTURES)
 _RESULTS = (TABLE, ATTENTION, TIMELINE, *_FOLDERS)
 
 
@@ -59,57 +63,110 @@ def prediction_folder(output_dir: StrPath | None, source: Any, images: Iterable[
 
 
 @contextmanager
-def journalled(folder: Path, identity: Any) -> Iterator[Journal]:
-    """Hold a prediction's `folder`, and give the journal of its finished work, which goes once the block has ended.
+def journalled(folder: Path, identity: Any, ranks: Ranks) -> Iterator[Journal]:
+    """Hold a prediction's folder, and give the journal of its finished work.
 
     Earlier results move under ``earlier``, where their table links to its own pictures. Pictures that have no table
-    are an interrupted prediction's, and stay.
+    are an interrupted prediction's. They stay until the block has ended, and then if this one has no use for them go.
+
+    Args:
+        folder: the output folder.
+        identity: plain values that hold the model and the options.
+        ranks: the processes that share the work. Each calls this.
     """
-    with locked(folder):
-        journal = Journal(folder, identity)
-        if journal.resumed and not (folder / TABLE).exists():
-            (folder / ATTENTION).unlink(missing_ok=True)
-            (folder / TIMELINE).unlink(missing_ok=True)
-        else:
-            shelf = keep_earlier(folder, _RESULTS)
-            if shelf and (shelf / TABLE).is_file():
-                _link_within(shelf)
-        journal.start()
+    run = ranks.from_first(uuid.uuid4().hex)
+    journal = Journal(folder, identity, run, ranks.rank)
+    with ExitStack() as stack:
+        if ranks.is_first:
+            stack.enter_context(locked(folder))
+        stack.enter_context(closing(journal))
+        resumed = ranks.is_first and _begin(folder)
+        if ranks.is_first:
+            journal.gather()
+        _check_agreement(journal, ranks)
         yield journal
-        journal.finish()
+        if resumed:
+            _remove_leftovers(journal)
+        if ranks.is_first:
+            journal.finish()
 
 
-def remove_unlinked_pictures(folder: Path, table: pd.DataFrame) -> None:
-    """Remove what an interrupted prediction drew for films or options that `table` doesn't have."""
-    links = table.filter([*LINKS, *PICTURE_COLUMNS])
-    linked = {Path(path).name for column in links for path in links[column].dropna()}
-    for name in _FOLDERS:
-        for path in (folder / name).glob("*"):
-            if path.name not in linked and is_own_output(path):
-                path.unlink()
+def gather_shares(journal: Journal, films: int, ranks: Ranks) -> None:
+    """Wait until every process has done its share. The first then has every film's result in its journal.
+
+    Args:
+        journal: this process's.
+        films: the number of the manifest's rows.
+        ranks: the processes. Each calls this.
+    """
+    if not ranks.is_first:
+        journal.close()
+    ranks.wait()
+    if not ranks.is_first:
+        return
+    journal.gather()
+    if journal.count() != films:
+        raise InputError(
+            f"expected the results of {films} films in {journal.folder}, and found {journal.count()}. "
+            "Every process must write to that one folder. Run the same command again."
+        )
 
 
-def report_outcome(table: pd.DataFrame, folder: Path, result: str) -> None:
-    """Log how many rows got a `result`, such as a mask. If none did, the command has failed."""
-    errors = table["error"][table["error"] != ""]
-    if len(errors) == len(table):
-        raise InputError(f"no film got a {result}: {errors.iloc[0]}. {folder / TABLE} has each reason.")
-    logger.info("%d %ss, %d files not used: %s", len(table) - len(errors), result, len(errors), folder / TABLE)
+def _begin(folder: Path) -> bool:
+    """Clear the way for new results, and say whether a prediction was interrupted here."""
+    resumed = (folder / UNFINISHED).exists()
+    if resumed:
+        logger.info("Going on from an unfinished prediction in %s", folder)
+    if resumed and not (folder / TABLE).exists():
+        (folder / ATTENTION).unlink(missing_ok=True)
+        (folder / TIMELINE).unlink(missing_ok=True)
+    else:
+        shelf = keep_earlier(folder, _RESULTS)
+        if shelf and (shelf / TABLE).is_file():
+            _link_within(shelf)
+    return resumed
+
+
+def _check_agreement(journal: Journal, ranks: Ranks) -> None:
+    """Wait for the first process, and refuse to work beside it on another job or in another folder."""
+    if ranks.from_first(journal.identity) != journal.identity:
+        raise InputError(
+            f"process {ranks.rank} has another bundle, version, kind of device or option than the first process. "
+            "Give every machine the same command."
+        )
+    if not (journal.folder / UNFINISHED).exists():
+        raise InputError(
+            f"process {ranks.rank} doesn't see the first process's files in {journal.folder}. "
+            "Every machine must reach one --output_dir under the same path."
+        )
+
+
+def _remove_leftovers(journal: Journal) -> None:
+    """Remove what an interrupted prediction left half written, or drew for other films or options."""
+    for name in ("", MASKS, *_FOLDERS):
+        if not (journal.folder / name).is_dir():
+            continue
+        with os.scandir(journal.folder / name) as files:  # a list of a million names is not held
+            for file in files:
+                is_unlinked = name in _FOLDERS and not journal.has_file(f"{name}/{file.name}")
+                if file.is_file() and (file.name.startswith(_PARTIAL) or (is_unlinked and is_own_output(file))):
+                    Path(file).unlink()
 
 
 def _link_within(shelf: Path) -> None:
     """Point the table in `shelf` at the pictures beside it. Its other cells stay as they are."""
-    with (shelf / TABLE).open(encoding="utf-8", errors="surrogateescape", newline="") as file:
-        rows = list(csv.reader(file))
-    places = {place: LINKS[name] for place, name in enumerate(rows[0] if rows else ()) if name in LINKS}
-    if not places:
+    text: dict[str, Any] = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""}
+    with (shelf / TABLE).open(**text) as file:
+        header = next(csv.reader(file), [])
+    folders = {place: shelf.absolute() / LINKS[name] for place, name in enumerate(header) if name in LINKS}
+    if not folders:
         return
-    for row in rows[1:]:
-        for place, cell in enumerate(row):
-            if cell and place in places:
-                row[place] = escape(str(shelf.absolute() / places[place] / Path(cell).name))
-    with (
-        atomic_path(shelf / TABLE) as partial,
-        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
-    ):
-        csv.writer(file).writerows(rows)
+    with atomic_path(shelf / TABLE) as partial, partial.open("w", **text) as new, (shelf / TABLE).open(**text) as old:
+        rows = csv.reader(old)
+        writer = csv.writer(new)
+        writer.writerow(next(rows))
+        for row in rows:
+            for place, cell in enumerate(row):
+                if cell and place in folders:
+                    row[place] = escape(str(folders[place] / Path(cell).name))
+            writer.writerow(row)

@@ -2,13 +2,98 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import ignite.distributed as idist
 import torch
+
+from monai_temporal.utils.errors import InputError
+
+_LONGEST_SHARE = timedelta(days=20)
+"""A fast machine waits for a slow one's whole share. A process that has died ends the wait at once."""
+_JOBS = itertools.count()
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Processes that divide a job among them, and exchange no tensors.
+
+    Args:
+        rank: this one's number, from 0.
+        count: how many there are.
+
+    Example:
+        >>> Ranks().from_first("a list of films")
+        'a list of films'
+    """
+
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def is_first(self) -> bool:
+        """Whether this is the one that does what can't be divided."""
+        return self.rank == 0
+
+    def from_first(self, value: Any) -> Any:
+        """Wait for the first process, and give its `value`."""
+        values = [value]
+        if self.count > 1:
+            with self._explaining_loss():
+                torch.distributed.broadcast_object_list(values, device=torch.device("cpu"))
+        return values[0]
+
+    def wait(self) -> None:
+        """Go on once every process has come here."""
+        if self.count > 1:
+            with self._explaining_loss():
+                torch.distributed.barrier()
+
+    @contextmanager
+    def _explaining_loss(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError:  # gloo's, for a connection that was closed
+            raise InputError(
+                f"process {self.rank} stops, since another has. Mend any error there, and run the same command again."
+            ) from None
+
+
+@contextmanager
+def sharing() -> Iterator[Ranks]:
+    """Join the other processes that ``torchrun`` started, if any. They end the block together."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Ranks()
+        return
+    store, rank, count = next(torch.distributed.rendezvous("env://"))
+    # The store outlives a restart and a job, and under an old name it would give the addresses of closed connections.
+    name = f"sharing/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}/{next(_JOBS)}"
+    store = torch.distributed.PrefixStore(name, store)
+    torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=count, timeout=_LONGEST_SHARE)
+    try:
+        ranks = Ranks(rank, count)
+        yield ranks
+        ranks.wait()
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def own_device(device: torch.device) -> torch.device:
+    """Under ``torchrun`` a machine's processes take its GPUs in turn, unless the `device` has a number.
+
+    Example:
+        >>> own_device(torch.device("cuda:1"))
+        device(type='cuda', index=1)
+    """
+    if device.type != "cuda" or device.index is not None or "LOCAL_RANK" not in os.environ:
+        return device
+    return torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
 
 
 @contextmanager

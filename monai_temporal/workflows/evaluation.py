@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -19,6 +19,7 @@ from monai_temporal.cohort.folds import FEWEST, Fold, partition, strata
 from monai_temporal.cohort.reading import Table, TableOptions, read_cohort
 from monai_temporal.data.tables import write_table
 from monai_temporal.handlers.progress import progress_bar
+from monai_temporal.prediction.encoded import EncodedFilms
 from monai_temporal.prediction.forward import Outputs
 from monai_temporal.prediction.notice import UNLIKE
 from monai_temporal.reporting.figures import Scored, versions
@@ -88,6 +89,10 @@ class Site:
     def logits(self, rows: np.ndarray) -> Logits:
         """The network's answers for these rows of the cohort."""
         return Logits(rows, self.outputs(rows).logits, self.model.calibration)
+
+    def kept_outputs(self, output_dir: Path) -> EncodedFilms:
+        """As :meth:`outputs`, for the network that the bundle holds. No film is encoded twice for one `output_dir`."""
+        return EncodedFilms(output_dir / "work" / "outputs.npz", self.model.key(), self.films.names, self.outputs)
 
     def parts(self, rows: np.ndarray, count: int, seed: int = 0) -> list[Fold]:
         """Folds of these rows' patients, for whatever is fitted on the site's own labels."""
@@ -167,11 +172,12 @@ class BundleEvaluator:
             site.refuse_all_seen()
             cohort = site.cohort
             rows = np.flatnonzero(cohort.scored_labels.notna())
-            outputs = site.outputs(rows)
+            outputs_of = site.kept_outputs(options.output_dir)
+            outputs = outputs_of(rows)
             answers = opinions(cohort, Logits(rows, outputs.logits, model.calibration), model.covariates)
             calibrated = answers.both.calibration.is_calibrated
             scored = Scored(cohort, model.prepare.anatomy, model.task, site.target, [answers], whom, calibrated)
-            figures = site_figures(site, scored)
+            figures = site_figures(site, scored, outputs_of)
             figures["notes"].append(f"Before this evaluation: {model.standing.summary}")
             if model.summary and model.summary.is_far(outputs.features, cohort.patients(rows)):
                 figures["notes"].append(UNLIKE)
@@ -211,12 +217,15 @@ def _chosen(site: Site, score: str | None) -> tuple[Site, str]:
     return site, f"this table's {score} split"
 
 
-def site_figures(site: Site, scored: Scored) -> dict[str, Any]:
+def site_figures(
+    site: Site, scored: Scored, outputs_of: Callable[[np.ndarray], Outputs] | None = None
+) -> dict[str, Any]:
     """The content of ``metrics.json``.
 
     Args:
         site: the model and the cohort.
         scored: its predictions.
+        outputs_of: stands for :meth:`Site.outputs`, where some films are encoded already.
     """
     model = site.model
     rows = with_strata(site.cohort.rows.iloc[scored.rows], model.task)
@@ -228,18 +237,18 @@ def site_figures(site: Site, scored: Scored) -> dict[str, Any]:
         figures["notes"].insert(0, _UNRECORDED)
     about = {"bundle": model.bundle.metadata["name"], "target": site.target, "scored": scored.whom}
     return figures | {
-        "history": _history(site, scored),
+        "history": _history(site, scored, outputs_of or site.outputs),
         "calibration": asdict(scored.folds[0].calibration),  # type: ignore[call-overload]
         "settings": {"run": about},
         "versions": versions(model.device),
     }
 
 
-def _history(site: Site, scored: Scored) -> dict[str, Any] | None:
+def _history(site: Site, scored: Scored, outputs_of: Callable[[np.ndarray], Outputs]) -> dict[str, Any] | None:
     """The history model at each labelled later visit of the scored patients, up to their event."""
     model = site.model
     wanted = site.cohort.of(scored.predictions.patients)
-    visits = evaluate_history(model, site.cohort, site.films, site.outputs, wanted)
+    visits = evaluate_history(model, site.cohort, site.films, outputs_of, wanted)
     if visits is None or model.history is None:
         return None
     return history_figures(model.task, visits, scored.whom, calibrated=model.history.standing.calibrated)

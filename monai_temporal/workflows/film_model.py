@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import copy
-import logging
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -21,35 +20,39 @@ from monai_temporal.data.tables.options import TABLE_OPTIONS, table_options_in
 from monai_temporal.metrics.standing import Standing
 from monai_temporal.metrics.training_summary import TrainingSummary
 from monai_temporal.networks.snapshot import SingleFilmNetwork
-from monai_temporal.prediction.batches import Film, crop_rows, film_batches
+from monai_temporal.prediction.batches import Film, batch_records, crop_table, film_batches
 from monai_temporal.prediction.changes import with_changes
 from monai_temporal.prediction.forward import ForwardPass, Outputs
 from monai_temporal.prediction.journal import Journal
 from monai_temporal.prediction.listing import FilmSource, check_wanted, list_films
-from monai_temporal.prediction.notice import notice
+from monai_temporal.prediction.notice import Likeness
 from monai_temporal.prediction.recorder import NETWORK_COLUMNS, Recorder, Row
 from monai_temporal.targets import Target
 from monai_temporal.targets.survival import TOO_LATE
-from monai_temporal.transforms.crops import Crop, Prepared, join_notes
+from monai_temporal.transforms.crops import Crop, join_notes
 from monai_temporal.transforms.finish import FinishFilm
-from monai_temporal.transforms.prepare import PrepareFilm
+from monai_temporal.transforms.prepare import REVISION, PrepareFilm
 from monai_temporal.utils.describe import describe
 from monai_temporal.utils.errors import InputError, UnusableImageError, suggestion
-from monai_temporal.utils.files import StrPath, file_digest
+from monai_temporal.utils.files import StrPath, digest, file_digest
 from monai_temporal.utils.hardware import pick_device, place_network, suggesting_smaller_batch
-from monai_temporal.utils.version import check_format
+from monai_temporal.utils.ranks import own_device
+from monai_temporal.utils.version import VERSION, check_format
 
-logger = logging.getLogger(__name__)
 _CELLS = ("mask", "box", "side", "view")
 
 
 class History(Protocol):
-    """Adds predictions from a patient's earlier visits, as :class:`HistoryModel` does."""
+    """Adds predictions from a patient's earlier visits, as :class:`BaseHistory` describes."""
 
     @property
     def standing(self) -> Standing: ...
 
-    def extend(
+    def applies(self, parts: Iterable[tuple[pd.DataFrame, pd.DataFrame]]) -> bool: ...
+
+    def extend(self, table: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]: ...
+
+    def with_columns(
         self, table: pd.DataFrame, rows: pd.DataFrame, journal: Journal | None = None
     ) -> tuple[pd.DataFrame, pd.DataFrame]: ...
 
@@ -63,7 +66,7 @@ class FilmModel:
         prepare: turns a file into crops.
         finish: turns a crop into the network's input.
         task: what is predicted, as ``--task`` takes it. By default the anatomy's usual one.
-        device: ``auto`` is a CUDA device where there is one.
+        device: ``auto`` is a CUDA device where there is one, and under ``torchrun`` the process's own.
         inferer: calls the network.
 
     Example:
@@ -89,7 +92,7 @@ class FilmModel:
         trained = self.bundle.trained_task(task, prepare.anatomy)
         still_read = {"film_labels": tuple(trained.scored_columns)}  # the others only taught
         self.task = trained.asked(trained.question.model_copy(update=still_read))
-        self.device = pick_device(device)
+        self.device = own_device(pick_device(device))
         self.inferer = inferer or SimpleInferer()
         self.history: History | None = None
         self._untrained = network
@@ -174,6 +177,11 @@ class FilmModel:
         steps = describe([self.finish.settings, self.network, self.inferer, self.task])
         return [files, self.prepare.identity(), steps, self.device.type]
 
+    def key(self) -> str:
+        """A key for results that outlast a command: the :meth:`identity`, and the code that makes the inputs."""
+        own_parts = describe([type(self), type(self.prepare), self.prepare.anatomy, self.finish])
+        return digest(VERSION, REVISION, self.identity(), own_parts)
+
     def predict(self, image: FilmSource, **options: Any) -> pd.DataFrame:
         """The rows of ``predictions.csv``: one for each film, or for each of its knees.
 
@@ -196,15 +204,12 @@ class FilmModel:
 
         It takes what :meth:`predict` takes. If any film can't be used, a last column `error` gives the reasons.
         """
-        parts = []
-        for batch in film_batches(_listed(films, options, {}), 16, self.prepared, Recorder()):
-            known, crops = crop_rows(batch)
-            usable = known.index[known["error"] == ""]
-            features = pd.DataFrame(self.outputs(crops).features, usable) if crops else pd.DataFrame()
-            parts.append(known[["image", "side", "error"]].join(features.add_prefix("e_")))
-        table = pd.concat(parts, ignore_index=True)
-        errors = table.pop("error")
-        return self.tidy(table.assign(error=errors) if errors.ne("").any() else table)
+        rows = _listed(films, options, {})
+        known = crop_table(self._records(rows, 16, Recorder()), rows)
+        usable = known[known["error"] == ""]
+        features = pd.DataFrame(np.stack(usable["features"]), usable.index) if len(usable) else pd.DataFrame()
+        table = known[["image", "side"]].join(features.add_prefix("e_"))
+        return self.tidy(table.assign(error=known["error"]) if len(usable) < len(known) else table)
 
     def predict_rows(
         self, rows: pd.DataFrame, *, batch_size: int = 16, recorder: Recorder | None = None
@@ -215,24 +220,46 @@ class FilmModel:
         :meth:`tidy` drops all four columns. Films are decoded in threads while the network runs, and a bad one costs
         one row.
         """
-        recorder = recorder or Recorder()
-        found: list[Row] = []
-        for batch in film_batches(rows, batch_size, self.prepared, recorder):
-            new = [(number, row, film) for number, row, film in batch if not isinstance(film, list)]
+        return self.tabulate(self._records(rows, batch_size, recorder or Recorder()), rows)
+
+    def record_batches(
+        self, rows: pd.DataFrame, numbers: np.ndarray, batch_size: int, recorder: Recorder
+    ) -> Iterator[dict[int, list[Row]]]:
+        """Run the network, and give each batch's records by their films' places in the manifest.
+
+        Args:
+            rows: a manifest's.
+            numbers: the places of those that are wanted.
+            batch_size: the films that the network takes at a time.
+            recorder: has any finished records, and is shown the new ones.
+        """
+        prepare = partial(self.prepared, with_picture=True) if recorder.wants_picture else self.prepared
+        encode = partial(self.outputs, with_heat=recorder.wants_heat)
+        for batch in film_batches(rows, numbers, batch_size, prepare, recorder):
             with suggesting_smaller_batch("predicting", batch_size):
-                predicted = self._predictions(new, with_heat=recorder.wants_heat)
-                for number, row, film in batch:
-                    own = film if isinstance(film, list) else [one for one in predicted if one["film"] == number]
-                    if isinstance(film, Prepared):
-                        own = self._recorded(recorder, number, row, film, own)
-                    found += [one | {"film": number} for one in own]
-        table = pd.DataFrame(found).astype(self.task.column_types)
-        return with_changes(table, rows, self.task, self.calibration_for(rows))
+                films = batch_records(batch, encode, recorder)
+            yield {number: records for (number, _, _), records in zip(batch, films, strict=True)}
+
+    def tabulate(self, films: Sequence[list[Row]], rows: pd.DataFrame) -> pd.DataFrame:
+        """What :meth:`predict_rows` gives, from records that the network has made.
+
+        Args:
+            films: the records of each row.
+            rows: a manifest's. They hold every film of their patients.
+        """
+        known = crop_table(films, rows)
+        usable = known[known["error"] == ""]
+        logits = np.stack(usable["logits"]) if len(usable) else np.zeros((0, self.task.outputs))
+        answers, notes = self._answers(logits, rows.iloc[usable["film"]])
+        answers = answers.set_axis(usable.index).astype(dict.fromkeys(answers.select_dtypes("float32"), float))
+        known.loc[usable.index, "note"] = list(map(join_notes, usable["note"].tolist(), notes))
+        doubts = known.columns.get_loc("error")
+        table = pd.concat([known.iloc[:, :doubts], answers, known.iloc[:, doubts:]], axis=1)
+        return with_changes(table.astype(self.task.column_types), rows, self.task, self.calibration_for(rows))
 
     def warn_if_unlike(self, table: pd.DataFrame) -> None:
         """Log a warning if the films of a `table` from :meth:`predict_rows` are unlike those that it learnt from."""
-        if words := notice(self.summary, table):
-            logger.warning("%s", words)
+        Likeness(self.summary).add(table).warn()
 
     def calibration_for(self, rows: pd.DataFrame) -> Any:
         """The calibration of the predictions for a manifest's `rows`, which depends on whether they have covariates."""
@@ -254,11 +281,11 @@ class FilmModel:
             unwanted.append("side")
         return table.drop(columns=unwanted, errors="ignore")
 
-    def prepared(self, row: Row) -> Film:
-        """A manifest's `row` as a prepared film, or else the reason why it has none."""
+    def prepared(self, row: Row, **options: bool) -> Film:
+        """A manifest's `row` as a prepared film, or else the reason why it has none. `options` go to `prepare`."""
         try:
             check_wanted(row)
-            return self.prepare(row)
+            return self.prepare(row, **options)
         except UnusableImageError as error:
             return error.cause
 
@@ -287,26 +314,9 @@ class FilmModel:
     def _forward(self) -> ForwardPass:
         return ForwardPass(self.network, self.inputs, self.task, self.inferer, self.device)
 
-    def _predictions(self, films: Sequence[tuple[int, Row, Film]], *, with_heat: bool = False) -> list[Row]:
-        """A row for each crop or refused film. `with_heat`, a crop's row has its map under `heat`."""
-        if not films:
-            return []
-        known, crops = crop_rows(films)
-        usable = known.index[known["error"] == ""]
-        nothing = Outputs(np.zeros((0, self.task.outputs)), np.zeros((0, 0)), np.zeros((0, 0, 0)))
-        outputs = self.outputs(crops, with_heat=with_heat) if crops else nothing
-        rows = pd.DataFrame([row for _, row, _ in films], [number for number, _, _ in films])
-        answers, notes = self._answers(outputs.logits, rows.loc[known["film"][usable]])
-        answers = answers.set_axis(usable)
-        known.loc[usable, "note"] = list(map(join_notes, known["note"][usable], notes))
-        doubts = ["error", "note"]
-        predictions = pd.concat([known.drop(columns=doubts), answers, known[doubts]], axis=1).to_dict("records")
-        for number, place in enumerate(usable):
-            predictions[place]["logits"] = outputs.logits[number]
-            predictions[place]["features"] = outputs.features[number]
-            if with_heat:
-                predictions[place]["heat"] = outputs.heat[number]
-        return predictions
+    def _records(self, rows: pd.DataFrame, batch_size: int, recorder: Recorder) -> list[list[Row]]:
+        batches = self.record_batches(rows, np.arange(len(rows)), batch_size, recorder)
+        return [records for batch in batches for records in batch.values()]
 
     def _answers(self, logits: np.ndarray, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         """The task's columns for N crops' `logits` and their manifest's `rows`, and what must be said with each."""
@@ -320,13 +330,6 @@ class FilmModel:
             f"{reason}, so its risks don't apply" if reason in TOO_LATE else "" for reason in rows["not_at_risk"]
         ]
         return answers, list(map(join_notes, too_late, notes))
-
-    def _recorded(self, recorder: Recorder, number: int, row: Row, film: Prepared, predictions: list[Row]) -> list[Row]:
-        heat = [one.pop("heat") for one in predictions if "heat" in one]
-        try:
-            return recorder.record(number, row, film, predictions, heat)
-        except UnusableImageError as error:  # the file went or changed after it was prepared
-            return self._predictions([(number, row, error.cause)])
 
 
 def _listed(films: FilmSource, options: dict[str, Any], reading: dict[str, Any]) -> pd.DataFrame:

@@ -12,7 +12,7 @@ import torch
 
 from monai_temporal.networks.series_classifier import SeriesClassifier
 from monai_temporal.networks.zone_features import ZoneFeatures
-from monai_temporal.prediction.journal import Journal
+from monai_temporal.prediction.journal import Entry, Journal
 from monai_temporal.prediction.recorder import Row
 from monai_temporal.transforms.crops import Crop
 from monai_temporal.transforms.finish import Registration, SeriesZones
@@ -101,12 +101,18 @@ class HistoryModel(BaseHistory):
 
     def _series(self, visits: list[tuple[dict[str, Any], int]], journal: Journal | None) -> dict[str, list[Any]]:
         """What a call gives for the visits (a row and its crop's number) whose `errors` are empty, as plain lists."""
-        key = ""
-        if journal:
-            options = [dict(self.spec), dict(self.zone_spec), self.cut.registration]
-            key = digest(repr(options), [journal.key(row, crop) for row, crop in visits])
-            if kept := journal.find(key):
-                return kept
+        if journal is None:
+            return self._computed(visits)
+        options = [dict(self.spec), dict(self.zone_spec), self.cut.registration]
+        key = digest(repr(options), [journal.key(row, crop) for row, crop in visits])
+        kept = journal.find(key)
+        found = kept.result if kept else self._computed(visits)
+        if not any(found["errors"]):
+            journal.add(key, Entry(found, {}))
+            journal.flush()
+        return found
+
+    def _computed(self, visits: list[tuple[dict[str, Any], int]]) -> dict[str, list[Any]]:
         found: dict[str, list[Any]] = {"errors": [], "logits": [], "attention": [], "failed": []}
         crops = []
         times = []
@@ -121,6 +127,4 @@ class HistoryModel(BaseHistory):
             found["logits"] = logits.tolist()
             found["attention"] = [grid.tolist() for grid in attention]
             found["failed"] = failed.tolist()
-        if journal and not any(found["errors"]):
-            journal.add(key, found)
         return found

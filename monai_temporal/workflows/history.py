@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -59,35 +59,51 @@ class BaseHistory(ABC):
         """That of its logits, of the task's own kind."""
         return self.model.bundle.calibration(self.model.task, HISTORY)
 
-    def extend(
-        self, table: pd.DataFrame, rows: pd.DataFrame, journal: Journal | None = None
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Add `history_visits`, and the task's columns with ``history_`` in front.
+    def applies(self, parts: Iterable[tuple[pd.DataFrame, pd.DataFrame]]) -> bool:
+        """Whether any patient has a series that it can read.
+
+        Args:
+            parts: each a table and its rows, as :meth:`extend` takes them. They are read only until one has a series.
+        """
+        for table, rows in parts:
+            _, series = _series_of(table, rows)
+            if series:
+                if lack := self._lacks(rows):
+                    logger.warning("No predictions from history: the model needs %s.", lack)
+                return not lack
+        return False
+
+    def extend(self, table: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Add `history_visits`, and the task's columns with ``history_`` in front, if it :meth:`applies`.
 
         At a first or an undated visit the history is that film alone.
 
         Args:
             table: what :meth:`FilmModel.predict_rows` gave for the `rows`.
             rows: a manifest's.
-            journal: keeps whatever is slow to compute.
 
         Returns:
             The wider table, and the rows of ``attention.csv``.
         """
-        good = table[table["error"] == ""]
-        visits = rows.iloc[good["film"]].set_axis(good.index).assign(side=good["side"])
-        series = find_series(visits[visits["patient_id"] != ""], by=["patient_id", "side"])
-        if series and (lack := self._lacks(rows)):
-            logger.warning("No predictions from history: the model needs %s.", lack)
-            series = []
-        if not series:
-            return table, pd.DataFrame()
+        return self.with_columns(table, rows) if self.applies([(table, rows)]) else (table, pd.DataFrame())
+
+    def with_columns(
+        self, table: pd.DataFrame, rows: pd.DataFrame, journal: Journal | None = None
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """As :meth:`extend`, for a part of a table to which it applies. That part need have no series.
+
+        Args:
+            table: what :meth:`FilmModel.predict_rows` gave for the `rows`.
+            rows: a manifest's. They hold every film of their patients.
+            journal: keeps whatever is slow to compute.
+        """
+        visits, series = _series_of(table, rows)
         records = table.to_dict("index")
         single = list(self._columns(np.zeros(0)))
-        for at in good.index:
+        for at in visits.index:
             records[at] |= {"history_visits": 1} | {f"history_{name}": records[at][name] for name in single}
         later: list[Row] = []
-        logits = []
+        logits = [np.zeros(0)]
         attention: list[tuple[Any, ...]] = []
         for index in series:
             forecast = self._forecast([records[at] for at in index], visits.loc[index], journal)
@@ -126,8 +142,9 @@ class BaseHistory(ABC):
 
     def _attention(self, records: list[Row], forecast: Forecast) -> Iterator[tuple[Any, ...]]:
         for record, weights in zip(records[1:], forecast.attention, strict=True):
-            for (zone, visit), weight in np.ndenumerate(weights):
-                yield record["image"], record["side"], records[visit]["image"], self.zones[zone], weight
+            for zone, own_weights in zip(self.zones, weights, strict=True):
+                for visit, weight in zip(records, own_weights, strict=False):
+                    yield record["image"], record["side"], visit["image"], zone, weight
 
 
 class CorrectedHistory(BaseHistory):
@@ -160,3 +177,10 @@ class CorrectedHistory(BaseHistory):
             attention=[shares[None, visit, : visit + 1] for visit in range(1, len(records))],
             notes=[_USUAL_GAPS if usual_gap and not is_dated else ""] * (len(records) - 1),
         )
+
+
+def _series_of(table: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[np.ndarray]]:
+    """The manifest's row for each prediction of a `table`, under that prediction's label; and each series' labels."""
+    good = table[table["error"] == ""]
+    visits = rows.iloc[good["film"]].set_axis(good.index).assign(side=good["side"])
+    return visits, find_series(visits[visits["patient_id"] != ""], by=["patient_id", "side"])

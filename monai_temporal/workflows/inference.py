@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
-import re
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,37 +13,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from monai.data import Dataset
-from PIL import Image
 from pydantic import PositiveInt
 
-from monai_temporal.data.readers.own_output import save_own_picture
-from monai_temporal.data.tables import write_table
 from monai_temporal.prediction.events import dated_events
-from monai_temporal.prediction.folder import (
-    ATTENTION,
-    LINKS,
-    TABLE,
-    TIMELINE,
-    TIMELINE_PICTURES,
-    journalled,
-    prediction_folder,
-    remove_unlinked_pictures,
-    report_outcome,
-)
+from monai_temporal.prediction.folder import ATTENTION, TIMELINE, gather_shares, journalled, prediction_folder
 from monai_temporal.prediction.journal import Journal
 from monai_temporal.prediction.listing import FilmSource, list_films
-from monai_temporal.prediction.recorder import NETWORK_COLUMNS, Recorder, Row, packed, unpacked
-from monai_temporal.prediction.thumbnails import PICTURE_COLUMNS, save_thumbnails
-from monai_temporal.reporting.timeline import has_several_visits, timeline_page
-from monai_temporal.transforms.crops import Prepared, join_notes
-from monai_temporal.utils.files import StrPath, write_text
+from monai_temporal.prediction.notice import Likeness
+from monai_temporal.prediction.pictures import FolderRecorder, Pictures, ResultWriter
+from monai_temporal.prediction.recorder import NETWORK_COLUMNS, Row, unpacked
+from monai_temporal.prediction.shares import own_films, patient_groups
+from monai_temporal.prediction.sorted_table import SortedTable
+from monai_temporal.prediction.table import PredictionTable
+from monai_temporal.prediction.thumbnails import PICTURE_COLUMNS
+from monai_temporal.reporting.timeline import Timeline, has_several_visits
+from monai_temporal.utils.files import StrPath
+from monai_temporal.utils.ranks import Ranks, sharing
 from monai_temporal.utils.settings import Settings
-from monai_temporal.visualize.overlay import colour_overlay, heat_on_film
 from monai_temporal.workflows.film_model import FilmModel, History
 
 logger = logging.getLogger(__name__)
-ResultWriter = Callable[[Path, Row, pd.DataFrame, Image.Image], dict[str, str]]
-"""Writes files for one film's predictions and picture, and gives their paths by column, or a ``note``."""
 
 
 class FilmDataset(Dataset):
@@ -71,14 +61,47 @@ class FilmDataset(Dataset):
         return self.rows().to_dict("records")
 
 
+class FolderJob(ABC):
+    """Writes a row for each film to an output folder. Finished films are not done again by a later command.
+
+    Args:
+        dataset: the films.
+        output_dir: takes the results.
+    """
+
+    def __init__(self, dataset: FilmDataset, output_dir: StrPath | None) -> None:
+        self.dataset = dataset
+        self.output_dir = output_dir
+
+    def run(self) -> None:
+        """Write the results, with few of them in memory at a time. Under ``torchrun`` the processes share the films."""
+        with sharing() as ranks:
+            self._write(ranks, keep=False)
+
+    def table(self) -> pd.DataFrame:
+        """Write the results in this process alone, and give the rows of ``predictions.csv``."""
+        return self._write(Ranks(), keep=True).whole
+
+    @abstractmethod
+    def _write(self, ranks: Ranks, *, keep: bool) -> PredictionTable:
+        """Do this process's share. The first one then writes the table, whose rows it may `keep`."""
+
+    def _listed(self, ranks: Ranks, **reading: Any) -> tuple[pd.DataFrame, Path]:
+        """The manifest's rows and the output folder. One process lists the films, since a folder may be growing."""
+        if not ranks.is_first:
+            return ranks.from_first(None)
+        rows = self.dataset.rows(**reading)
+        return ranks.from_first((rows, prediction_folder(self.output_dir, self.dataset.source, rows["image"])))
+
+
 class _Options(Settings):
     batch_size: PositiveInt
     heatmaps: bool
     timeline: bool
 
 
-class BatchPredictor:
-    """Writes ``predictions.csv``. After an interruption, the same command does only the films that are left.
+class BatchPredictor(FolderJob):
+    """Writes ``predictions.csv``, with any pictures, ``attention.csv`` and the timeline.
 
     Args:
         model: predicts.
@@ -103,118 +126,96 @@ class BatchPredictor:
         dicom: ResultWriter | None = None,
         timeline: bool = True,
     ) -> None:
+        super().__init__(dataset, output_dir)
         self.model = model
-        self.dataset = dataset
-        self.output_dir = output_dir
         self.history = history
         self.dicom = dicom
         self.given = {"batch_size": batch_size, "heatmaps": heatmaps, "timeline": timeline}
 
-    def run(self) -> pd.DataFrame:
-        """Write the results, and give the table."""
+    def _write(self, ranks: Ranks, *, keep: bool) -> PredictionTable:
         options = _Options.parse(self.given)
-        self.model.load()
-        rows = self.dataset.rows(**self.model.reading)
-        folder = prediction_folder(self.output_dir, self.dataset.source, rows["image"])
-        logger.info("%s", self.model.standing.summary)
-        timeline = options.timeline and has_several_visits(rows)
-        pictures = [options.heatmaps, bool(self.dicom), timeline, str(folder), str(folder.resolve())]
-        with journalled(folder, [self.model.identity(), pictures, NETWORK_COLUMNS]) as journal:
-            recorder = _FolderRecorder(self.model, journal, folder, options.heatmaps, self.dicom, timeline)
-            table = self.model.predict_rows(rows, batch_size=options.batch_size, recorder=recorder)
-            self.model.warn_if_unlike(table)
-            if self.history:
-                table, attention = self.history.extend(table, rows, journal)
-                if len(attention):
-                    write_table(attention, folder / ATTENTION)
-            remove_unlinked_pictures(folder, table)
-            if timeline and table["error"].eq("").any():
-                self._write_timeline(table, rows, folder / TIMELINE)
-            table = self.model.tidy(table.drop(columns=list(PICTURE_COLUMNS), errors="ignore"))
-            write_table(table, folder / TABLE)
-        report_outcome(table, folder, "prediction")
+        model = self.model.load()
+        rows, folder = self._listed(ranks, **model.reading)
+        model.calibration_for(rows)  # refuses a table that lacks a covariate, before any film is read
+        if ranks.is_first:
+            logger.info("%s", model.standing.summary)
+        pictures = Pictures(options.heatmaps, self.dicom, options.timeline and has_several_visits(rows))
+
+        def tabulate(records: list[Row], number: int) -> pd.DataFrame:
+            return model.tabulate([records], rows.iloc[[number]]).drop(columns=list(NETWORK_COLUMNS))
+
+        table = PredictionTable(folder, keep=keep)
+        with journalled(folder, [model.key(), pictures.links, pictures.timeline], ranks) as journal:
+            recorder = FolderRecorder(journal, pictures, tabulate)
+            numbers = own_films(len(rows), options.batch_size, ranks)
+            for batch in model.record_batches(rows, numbers, options.batch_size, recorder):
+                recorder.enter(batch)
+            gather_shares(journal, len(rows), ranks)
+            if not ranks.is_first:
+                return table
+            with table:
+                self._merge(journal, rows, pictures, table)
+                table.write()
+        table.report("prediction")
         return table
 
-    def _write_timeline(self, table: pd.DataFrame, rows: pd.DataFrame, path: Path) -> None:
+    def _merge(self, journal: Journal, rows: pd.DataFrame, pictures: Pictures, table: PredictionTable) -> None:
+        """Fill the `table` from the journal, some patients at a time, and write what goes beside it."""
+        folder = table.folder
+        groups = patient_groups(rows)
+        history = self.history
+        if not (history and has_several_visits(rows) and history.applies(self._parts(journal, rows, groups))):
+            history = None
+        timeline = self._timeline(rows, history, table.scratch) if pictures.timeline else None
+        events = self._events(rows) if timeline else rows[[]]
+        likeness = Likeness(self.model.summary)
+        with closing(SortedTable(table.scratch / ATTENTION)) as attention:
+            for group, (part, own_rows) in zip(groups, self._parts(journal, rows, groups), strict=True):
+                likeness.add(part)
+                part = _with_links(part, pictures.links, folder)
+                if history:
+                    part, shares = history.with_columns(part, own_rows, journal)
+                    attention.add(shares, [0] * len(shares))
+                if timeline:
+                    timeline.add(part, own_rows, events.iloc[group])
+                shown = self.model.tidy(part.drop(columns=list(PICTURE_COLUMNS), errors="ignore"))
+                table.add(shown, group[part["film"]])
+            if history:
+                attention.write(folder / ATTENTION)
+        likeness.warn()
+        if timeline and timeline.has_predictions:
+            timeline.write(folder / TIMELINE)
+            logger.info("Each patient's course: %s", folder / TIMELINE)
+
+    def _parts(
+        self, journal: Journal, rows: pd.DataFrame, groups: list[np.ndarray]
+    ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """For each of the `groups` of places in the manifest, the predictions and the manifest's rows."""
+        for group in groups:
+            films = [list(map(unpacked, records)) for records in journal.results(group)]
+            own_rows = rows.iloc[group]
+            yield self.model.tabulate(films, own_rows), own_rows
+
+    def _timeline(self, rows: pd.DataFrame, history: History | None, scratch: Path) -> Timeline:
         model = self.model
-        target = model.bundle.metadata.get("target", "")
-        sided = model.prepare.anatomy.sided
-        reading = {"sided": sided, **self.dataset.options}
-        events = dated_events(self.dataset.source, rows, target, model.task.question, **reading)
-        page = timeline_page(
-            table,
-            rows,
-            events,
+        return Timeline(
+            scratch / "patients.jsonl",
             task=model.task,
-            target=target,
-            sided=sided,
+            target=model.bundle.metadata.get("target", ""),
+            sided=model.prepare.anatomy.sided,
             calibration=model.calibration_for(rows),
             standing=model.standing_for(rows),
-            history=self.history.standing if self.history else None,
+            history=history.standing if history else None,
         )
-        write_text(path, page)
-        logger.info("Each patient's course: %s", path)
+
+    def _events(self, rows: pd.DataFrame) -> pd.DataFrame:
+        model = self.model
+        target = model.bundle.metadata.get("target", "")
+        reading = {"sided": model.prepare.anatomy.sided, **self.dataset.options}
+        return dated_events(self.dataset.source, rows, target, model.task.question, **reading)
 
 
-class _FolderRecorder(Recorder):
-    """Draws each film's pictures, and enters its rows in the journal. An error isn't entered, since it may pass."""
-
-    def __init__(
-        self,
-        model: FilmModel,
-        journal: Journal,
-        folder: Path,
-        heatmaps: bool,
-        dicom: ResultWriter | None,
-        timeline: bool,
-    ) -> None:
-        self.model = model
-        self.journal = journal
-        self.folder = folder
-        self.heatmaps = heatmaps
-        self.dicom = dicom
-        self.timeline = timeline
-        self.wants_heat = heatmaps or bool(dicom) or timeline
-        self._keys: dict[int, str] = {}
-
-    def finished(self, number: int, row: Row) -> list[Row] | None:
-        self._keys[number] = self.journal.key(row, _stem(number, row) if self.wants_heat else "")
-        kept = self.journal.find(self._keys[number])
-        return list(map(unpacked, kept)) if kept else None
-
-    def record(
-        self, number: int, row: Row, film: Prepared, predictions: list[Row], heat: list[np.ndarray]
-    ) -> list[Row]:
-        stem = _stem(number, row)
-        links = self._draw(stem, row, film, predictions, heat) if self.heatmaps or self.dicom else {}
-        note = links.pop("note", "")
-        predictions = [one | links | {"note": join_notes(one["note"], note)} for one in predictions]
-        files = list(filter(None, map(links.get, LINKS)))
-        if self.timeline and row["patient_id"]:
-            for prediction, crop, own_heat in zip(predictions, film.views, heat, strict=True):
-                place = f"{TIMELINE_PICTURES}/{stem}_{prediction['crop']}"
-                pictures = save_thumbnails(crop, own_heat, film.source_shape, self.folder, place)
-                prediction.update(pictures)
-                files += [str(self.folder / path) for path in pictures.values()]
-        self.journal.add(self._keys.pop(number), list(map(packed, predictions)), files)
-        return predictions
-
-    def _draw(
-        self, stem: str, row: Row, film: Prepared, predictions: list[Row], heat: list[np.ndarray]
-    ) -> dict[str, str]:
-        """Write what was asked for beside the table, and give the columns that name the files."""
-        image = self.model.prepare.read(row).image[0].numpy()
-        picture = colour_overlay(image, heat_on_film(image.shape, film.views, np.stack(heat)))
-        links = {}
-        if self.dicom:
-            table = pd.DataFrame(predictions).drop(columns=list(NETWORK_COLUMNS))
-            links = self.dicom(self.folder / "dicom_results" / stem, row, table, picture)
-        if self.heatmaps:
-            links["heatmap"] = str(self.folder / "heatmaps" / f"{stem}.png")
-            save_own_picture(picture, links["heatmap"])
-        return links
-
-
-def _stem(number: int, row: Row) -> str:
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", Path(row["image"]).stem)
-    return f"{number + 1:05d}_{name[:60]}"
+def _with_links(part: pd.DataFrame, columns: list[str], folder: Path) -> pd.DataFrame:
+    """A `part` of the table whose last `columns` give their files' paths from where the command was run."""
+    paths = part.reindex(columns=columns).map(lambda path: str(folder / path) if path else "", na_action="ignore")
+    return part.drop(columns=columns, errors="ignore").join(paths)

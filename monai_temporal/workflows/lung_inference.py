@@ -18,23 +18,26 @@ from torch import nn
 
 from monai_temporal.data.readers import ReadOptions, refused_view
 from monai_temporal.data.readers.own_output import save_own_picture
-from monai_temporal.data.tables import write_table
 from monai_temporal.handlers.progress import progress_bar
 from monai_temporal.networks.lung_unet import FILM_SIZE, squeeze_films
-from monai_temporal.prediction.folder import TABLE, journalled, prediction_folder, report_outcome
-from monai_temporal.prediction.journal import Journal
+from monai_temporal.prediction.folder import MASKS, gather_shares, journalled
+from monai_temporal.prediction.journal import Entry, Journal, content
 from monai_temporal.prediction.listing import check_wanted
+from monai_temporal.prediction.shares import numbered_rows, own_films, patient_groups
+from monai_temporal.prediction.table import PredictionTable
 from monai_temporal.transforms.field import cut_out, read_exposed
 from monai_temporal.transforms.film_check import CorrectPolarity, RecogniseFilm
 from monai_temporal.transforms.lungs import labels_from_logits, mask_problem
+from monai_temporal.transforms.prepare import REVISION
 from monai_temporal.transforms.quality import picture_problem
 from monai_temporal.utils.describe import describe
 from monai_temporal.utils.errors import UnusableImageError
 from monai_temporal.utils.files import StrPath, file_digest
 from monai_temporal.utils.hardware import pick_device
+from monai_temporal.utils.ranks import Ranks, own_device
 from monai_temporal.utils.settings import Settings
 from monai_temporal.utils.weights import load_weights
-from monai_temporal.workflows.inference import FilmDataset
+from monai_temporal.workflows.inference import FilmDataset, FolderJob
 
 _REMEDY = "(--check_film False accepts it)"
 
@@ -124,7 +127,7 @@ class LungModel:
     ) -> None:
         self.read = read
         self.inferer = inferer
-        self.device = pick_device(device)
+        self.device = own_device(pick_device(device))
         self.weights = weights
         self._untrained = network
 
@@ -165,10 +168,8 @@ class LungModel:
         return labels[0].numpy()
 
 
-class LungEvaluator:
+class LungEvaluator(FolderJob):
     """Write `masks/` and `predictions.csv` to `output_dir`. A bad file or an implausible mask costs one row.
-
-    Each finished film is recorded at once, so after an interruption the same command does only the rest.
 
     Args:
         model: segments.
@@ -177,39 +178,53 @@ class LungEvaluator:
     """
 
     def __init__(self, model: LungModel, dataset: FilmDataset, output_dir: StrPath | None) -> None:
+        super().__init__(dataset, output_dir)
         self.model = model
-        self.dataset = dataset
-        self.output_dir = output_dir
 
-    def run(self) -> pd.DataFrame:
-        """Write the results, and give the table."""
-        images = (row["image"] for row in self.dataset.data)
-        folder = prediction_folder(self.output_dir, self.dataset.source, images).resolve()
-        self.model.load()
-        rows = []
-        with journalled(folder, self.model.identity()) as journal, progress_bar("lungs", len(self.dataset)) as bar:
-            for row in self.dataset.data:
-                outcome = self._outcome(row, folder, journal)
-                rows.append({"image": row["name"], "patient_id": row["patient_id"], **outcome})
-                bar.update()
-            table = pd.DataFrame(rows)
-            write_table(table, folder / TABLE)
-        report_outcome(table, folder, "mask")
+    def _write(self, ranks: Ranks, *, keep: bool) -> PredictionTable:
+        rows, folder = self._listed(ranks)
+        folder = folder.resolve()
+        identity = [self.model.load().identity(), REVISION]
+        table = PredictionTable(folder, keep=keep)
+        with journalled(folder, identity, ranks) as journal:
+            numbers = own_films(len(rows), 1, ranks)
+            with progress_bar("lungs", len(numbers)) as bar:
+                for number, row in numbered_rows(rows, numbers):
+                    self._enter(number, row, journal)
+                    bar.update()
+            gather_shares(journal, len(rows), ranks)
+            if not ranks.is_first:
+                return table
+            with table:
+                for group in patient_groups(rows):
+                    table.add(_part(rows.iloc[group], journal.results(group), folder), group)
+                table.write()
+        table.report("mask")
         return table
 
-    def _outcome(self, row: Mapping[str, Any], folder: Path, journal: Journal) -> dict[str, str]:
-        try:
-            return {"mask": self._write_mask(row, folder, journal), "error": ""}
-        except UnusableImageError as error:
-            return {"mask": "", "error": error.cause}
-
-    def _write_mask(self, row: Mapping[str, Any], folder: Path, journal: Journal) -> str:
-        """The mask's path. Its name changes with the film and the model, so a link to it stays right for good."""
-        check_wanted(row)
+    def _enter(self, number: int, row: Mapping[str, Any], journal: Journal) -> None:
+        """Write the mask of the manifest's `row` of this `number`, unless an earlier command has."""
         key = journal.key(row)
+        entry = journal.find(key)
+        try:
+            if not entry or any(content(journal.folder / path) != kept for path, kept in entry.files.items()):
+                entry = self._write_mask(row, key, journal.folder)
+            journal.add(key, entry, number)
+        except UnusableImageError as error:
+            journal.add(None, Entry({"mask": "", "error": error.cause}, {}), number)
+        journal.flush()
+
+    def _write_mask(self, row: Mapping[str, Any], key: str, folder: Path) -> Entry:
+        """The mask's name changes with the film and the model, so a link to it stays right for good."""
+        check_wanted(row)
         stem = re.sub(r"[^\w-]", "_", Path(row["image"]).stem)[:40]
-        path = str(folder / "masks" / f"{stem}_{key[:16]}.png")
-        if journal.find(key) != path:
-            save_own_picture(Image.fromarray(self.model(row)), path)
-            journal.add(key, path, [path])
-        return path
+        path = f"{MASKS}/{stem}_{key[:16]}.png"
+        save_own_picture(Image.fromarray(self.model(row)), folder / path)
+        return Entry({"mask": path, "error": ""}, {path: content(folder / path)})
+
+
+def _part(rows: pd.DataFrame, outcomes: list[dict[str, str]], folder: Path) -> pd.DataFrame:
+    """The rows of ``predictions.csv`` for some of a manifest's `rows`, from their `outcomes` in the journal."""
+    masks = [str(folder / outcome["mask"]) if outcome["mask"] else "" for outcome in outcomes]
+    errors = [outcome["error"] for outcome in outcomes]
+    return pd.DataFrame({"image": rows["name"], "patient_id": rows["patient_id"], "mask": masks, "error": errors})

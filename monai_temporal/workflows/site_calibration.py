@@ -107,7 +107,10 @@ class SiteCalibrator:
         model = options.model()
         with locked(options.output_dir):
             site = Site.read(options, model)
-            found = opinions(site.cohort, site.logits(_calibrating_rows(site)), model.covariates)
+            rows = _calibrating_rows(site)
+            outputs_of = site.kept_outputs(options.output_dir)
+            film_logits = Logits(rows, outputs_of(rows).logits, model.calibration)
+            found = opinions(site.cohort, film_logits, model.covariates)
             before = as_predictions(site.cohort, [found.both])
             after = _cross_fitted(site, found.both)
             objection = model.task.objection(before, after)

@@ -35,11 +35,11 @@ class Calls:
         self.count = 0
         method = getattr(owner, name)
 
-        def counted(*arguments):
+        def counted(*arguments, **options):
             self.count += 1
             if self.count == after + 1:
                 then()
-            return method(*arguments)
+            return method(*arguments, **options)
 
         monkeypatch.setattr(owner, name, counted)
 
@@ -137,7 +137,7 @@ def test_an_interruption_among_the_histories_keeps_the_finished_ones(
 def test_a_history_needs_no_film_that_is_finished(bundle, chest_manifest, tmp_path, monkeypatch):
     manifest = edited(chest_manifest, lambda table: table[table["patient_id"] < "P0-0003"], tmp_path / "m.csv")
     whole = predict(bundle, manifest, tmp_path / "whole", timeline=False)
-    Calls(monkeypatch, CorrectedHistory, "extend", 0, interrupt)
+    Calls(monkeypatch, CorrectedHistory, "with_columns", 0, interrupt)
     with pytest.raises(KeyboardInterrupt):
         predict(bundle, manifest, tmp_path / "out", timeline=False)
     Calls(monkeypatch, FilmModel, "prepared", 0, interrupt)
@@ -152,10 +152,10 @@ def test_the_lung_bundle_does_only_the_rest(films, tmp_path, monkeypatch):
     assert calls.count == 5 + 2
 
 
-def test_a_film_that_is_removed_before_its_heat_map_costs_one_row(bundle, films, tmp_path, monkeypatch):
+def test_a_film_that_is_removed_before_its_heat_map_still_gets_it(bundle, films, tmp_path, monkeypatch):
     Calls(monkeypatch, FilmModel, "inputs", 0, (films / "3.png").unlink)
     table = predict(bundle, films, tmp_path / "out", heatmaps=True)
-    assert table.index[table["error"] != ""].tolist() == table.index[table["p_1"].isna()].tolist() == [3]
+    assert table["p_1"].notna().all() and all(Path(path).exists() for path in table["heatmap"])
 
 
 def test_a_film_that_is_removed_before_its_history_costs_one_row(zone_history_bundle, films, tmp_path, monkeypatch):
