@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from pathlib import Path
 
 from PIL import Image
@@ -52,4 +53,5 @@ def save_own_picture(picture: Image.Image, path: StrPath) -> None:
     mark = PngInfo()
     mark.add_text("Software", "monai_temporal")
     with atomic_path(path) as partial:
-        picture.save(partial, format="PNG", pnginfo=mark)
+        # A search for repeats finds few in a film's noise, and takes most of the time.
+        picture.save(partial, format="PNG", pnginfo=mark, compress_type=zlib.Z_RLE)
