@@ -62,6 +62,7 @@ def growth(films: int | Sequence[int] = (1_000, 10_000, 100_000), device: str = 
         bundle = mt.train("covid_outcome_classification", cohort, Path(scratch, "run"), **TINY).folder / "bundle"
         drawings = sorted(cohort.parent.glob("images/*.png"))
         print("| Films | Given as | Seconds | CPU seconds | Peak memory | Output | Repeated: seconds, memory |")
+        print("| --- " * 7 + "|")
         for count in ensure_tuple(films):
             with tempfile.TemporaryDirectory(dir=scratch) as folder:
                 paths = _copies(drawings, Path(folder, "films"), count)
@@ -86,6 +87,7 @@ def bundles(films: int = 208, side: int = 2500, device: str = "cpu") -> None:
         device: where the networks run.
     """
     print("| Bundle | Seconds a film | CPU seconds a film | Hours for a million | Output for a million | Peak memory |")
+    print("| --- " * 6 + "|")
     for bundle, draw in SHIPPED.items():
         with tempfile.TemporaryDirectory() as scratch:
             drawings = [Path(scratch, f"{seed}.dcm") for seed in range(DRAWINGS)]

@@ -31,7 +31,7 @@ def summarise(bundle: StrPath, films: FilmSource, **options: Any) -> Path:
     rows = rows[~rows["split"].isin(["val", "test"]) & ~rows["exclude"]]
     features = []
     if len(rows):
-        patients = patients_of(rows["patient_id"], rows["image"]).to_numpy(str)
+        patients = patients_of(rows["patient_id"], rows["image"])
         table = model.predict_rows(rows.iloc[balanced_sample(patients, model.task.strata(rows).to_numpy(float))])
         features = table[table["error"] == ""].drop_duplicates("film").get("features", [])
     if len(features) < FEWEST_PATIENTS:

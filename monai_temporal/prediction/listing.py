@@ -47,7 +47,7 @@ def list_films(source: FilmSource | None, **options: Any) -> pd.DataFrame:
     paths = _paths(source)
     if len(paths) == 1 and not paths[0].exists():  # among several, a missing file costs its own row
         raise InputError(f"{paths[0]}: no such file or folder")
-    files = [file for path in paths for file in (scan_folder(path) if path.is_dir() else [path])]
+    files = [str(file) for path in paths for file in (scan_folder(path) if path.is_dir() else [path])]
     if not files:
         raise InputError(f"{source} holds no images")
     rows = _header_rows(files)
@@ -98,10 +98,10 @@ def read_despite_labels(table: Table, **options: Any) -> Manifest:
         return manifest
 
 
-def _header_rows(files: Sequence[Path]) -> pd.DataFrame:
+def _header_rows(files: Sequence[str]) -> pd.DataFrame:
     """A header's side is left to the knees that are found, since a film of both often names one."""
     headers = read_headers(files)
-    rows = empty_rows([str(file) for file in files])
+    rows = empty_rows(files)
     rows["patient_id"] = [header.patient_id for header in headers]
     rows["time"] = days_since_1970(header.date for header in headers)
     visits = rows[rows["patient_id"] != ""].groupby("patient_id")["time"].nunique()

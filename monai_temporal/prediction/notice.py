@@ -38,7 +38,7 @@ class Likeness:
         predicted = table.dropna(subset="features")
         if len(predicted):
             patients = patients_of(predicted["patient_id"], predicted["image"])
-            self._sums += self.summary.residual_sums(np.stack(predicted["features"]), patients.to_numpy(str))
+            self._sums += self.summary.residual_sums(np.stack(predicted["features"]), patients)
         return self
 
     @property
@@ -62,6 +62,6 @@ def notice(summary: TrainingSummary | None, table: pd.DataFrame) -> str:
     return Likeness(summary).add(table).notice
 
 
-def patients_of(ids: pd.Series, images: pd.Series) -> pd.Series:
+def patients_of(ids: pd.Series, images: pd.Series) -> np.ndarray:
     """Whom each of N films belongs to, (N,). One with none of the `ids` is a patient of its own, named by `images`."""
-    return ids.mask(ids == "", "film " + images)
+    return ids.mask(ids == "", "film " + images).to_numpy(str)

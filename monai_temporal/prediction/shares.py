@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from monai_temporal.prediction.notice import patients_of
 from monai_temporal.prediction.recorder import Row
 from monai_temporal.utils.ranks import Ranks
 
@@ -54,11 +53,13 @@ def patient_groups(rows: pd.DataFrame) -> list[np.ndarray]:
         >>> [group.tolist() for group in patient_groups(rows)]
         [[0, 1, 2]]
     """
-    patients, _ = pd.factorize(patients_of(rows["patient_id"], rows["name"]), sort=True)
+    has_id = (rows["patient_id"] != "").to_numpy()
+    ids, _ = pd.factorize(rows["patient_id"], sort=True)
+    names, _ = pd.factorize(rows["name"])
+    patients = np.where(has_id, ids, len(rows) + names)  # a film with no id is a patient of its own
     times = rows["time"].groupby(patients)
-    pieces = times.cumcount() // FILMS_AT_A_TIME
-    pieces = pieces.mask(times.transform("count") > 0, 0)
-    owners = rows.groupby([patients, pieces.to_numpy()]).ngroup().to_numpy()
+    pieces = (times.cumcount() // FILMS_AT_A_TIME).mask(times.transform("count") > 0, 0).to_numpy()
+    _, owners = np.unique(patients * len(rows) + pieces, return_inverse=True)
     sizes = np.bincount(owners)
     films_before = sizes.cumsum() - sizes
     groups = films_before[owners] // FILMS_AT_A_TIME

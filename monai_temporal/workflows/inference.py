@@ -15,6 +15,7 @@ import pandas as pd
 from monai.data import Dataset
 from pydantic import PositiveInt
 
+from monai_temporal.handlers.progress import progress_bar
 from monai_temporal.prediction.events import dated_events
 from monai_temporal.prediction.folder import ATTENTION, TIMELINE, gather_shares, journalled, prediction_folder
 from monai_temporal.prediction.journal import Journal
@@ -169,7 +170,7 @@ class BatchPredictor(FolderJob):
         timeline = self._timeline(rows, history, table.scratch) if pictures.timeline else None
         events = self._events(rows) if timeline else rows[[]]
         likeness = Likeness(self.model.summary)
-        with closing(SortedTable(table.scratch / ATTENTION)) as attention:
+        with closing(SortedTable(table.scratch / ATTENTION)) as attention, progress_bar("merging", len(rows)) as bar:
             for group, (part, own_rows) in zip(groups, self._parts(journal, rows, groups), strict=True):
                 likeness.add(part)
                 part = _with_links(part, pictures.links, folder)
@@ -180,6 +181,7 @@ class BatchPredictor(FolderJob):
                     timeline.add(part, own_rows, events.iloc[group])
                 shown = self.model.tidy(part.drop(columns=list(PICTURE_COLUMNS), errors="ignore"))
                 table.add(shown, group[part["film"]])
+                bar.update(len(group))
             if history:
                 attention.write(folder / ATTENTION)
         likeness.warn()
