@@ -78,7 +78,7 @@ def growth(films: int | Sequence[int] = (1_000, 10_000, 100_000), device: str = 
                     )
 
 
-def bundles(films: int = 208, side: int = 2500, device: str = "cpu") -> None:
+def bundles(films: int = 416, side: int = 2500, device: str = "cpu") -> None:
     """Each shipped bundle on uncompressed 12-bit DICOM. The cost of a run on 16 films is taken off, as the start's.
 
     Args:
