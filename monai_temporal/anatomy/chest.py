@@ -43,6 +43,10 @@ class Chest(Anatomy):
     sources = MappingProxyType({"supplied": "supplied masks", "model": "the lung segmenter", "none": "a fixed grid"})
     legend = "Left: the film, its right lung in blue, its left lung in orange, and the six zones in yellow."
 
+    @property
+    def finds_only_a_mask(self) -> bool:
+        return type(self) is Chest  # a subclass may cut the film to its lungs
+
     def shipped_finder(self) -> Path:
         return shipped_bundle("lung_segmentation") / "models" / "model.pt"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,8 +19,8 @@ from monai_temporal.utils.matrix_products import predicting
 from monai_temporal.utils.parallel import chunks, ordered_map
 from monai_temporal.visualize.saliency import explain
 
-_SHARE = 2
-"""The crops that one CPU thread takes at a time. A team of threads would wait on any that is decoding a film."""
+_MOST_FOR_A_THREAD = 8
+"""Each CPU thread takes crops of its own. A team of threads would wait on any that is decoding a film."""
 
 
 class Outputs(NamedTuple):
@@ -62,9 +63,11 @@ class ForwardPass:
 
     def __call__(self, crops: Sequence[Crop], *, with_heat: bool = False) -> Outputs:
         """The outputs for one or more `crops`, `with_heat` maps or without."""
-        if self.device.type != "cpu" or len(crops) < _SHARE * torch.get_num_threads():
+        threads = torch.get_num_threads()
+        if self.device.type != "cpu" or len(crops) < threads:
             return self._outputs(crops, with_heat)
-        parts = ordered_map(lambda share: self._outputs(share, with_heat), chunks(crops, _SHARE))
+        size = min(math.ceil(len(crops) / threads), _MOST_FOR_A_THREAD)
+        parts = ordered_map(lambda share: self._outputs(share, with_heat), chunks(crops, size))
         return Outputs.joined(list(parts))
 
     def _outputs(self, crops: Sequence[Crop], with_heat: bool) -> Outputs:

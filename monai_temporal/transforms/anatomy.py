@@ -72,6 +72,11 @@ class Anatomy:
         """Tells it from any anatomy that gives other crops."""
         return self.name
 
+    @property
+    def finds_only_a_mask(self) -> bool:
+        """Whether a crop has the same pixels without the finding network, so that a model with no mask can skip it."""
+        return False
+
     def shipped_finder(self) -> Path:
         """The weights of the finding network that are installed with the package."""
         raise NotImplementedError

@@ -128,25 +128,27 @@ class PrepareFilm(Transform):
         digests = {name: file_digest(path) for name, path in weights.items()}
         return [self.anatomy.key, self.size, self.exact, self.settings, asdict(self.reader), digests]
 
-    def __call__(self, row: Row, *, with_picture: bool = False) -> Prepared:
+    def __call__(self, row: Row, *, with_picture: bool = False, with_mask: bool = True) -> Prepared:
         """`row` has `image`, and may have `mask`, `box`, `side`, `both_sides` and `view`.
 
         `both_sides` says that the file is listed as R and as L. It can only lead to a refusal, never to other crops.
         `with_picture`, the result keeps the whole film, so that a heat map can be drawn without reading it again.
+        Without `with_mask`, the lungs are found only if the crop depends on them.
 
         Raises:
             UnusableImageError: with the cause.
         """
-        return self.prepared(row, marked=self.exact, with_picture=with_picture)
+        return self.prepared(row, marked=self.exact, with_picture=with_picture, with_mask=with_mask)
 
-    def prepared(self, row: Row, *, marked: bool, with_picture: bool = False) -> Prepared:
+    def prepared(self, row: Row, *, marked: bool, with_picture: bool = False, with_mask: bool = True) -> Prepared:
         """As a call. If it is `marked`, the result has the digest and the fingerprint by which copies are found."""
         if cause := refused_view(row.get("view") or ""):
             raise UnusableImageError(row["image"], cause)
         film = self.read(row)
         self._check_kind(film, row)
         check = self.settings["film_check"]
-        crops = self.checked_anatomy.crops(film, row, self.size, finder=self.finder, check=check)
+        finder = None if self.anatomy.finds_only_a_mask and not with_mask else self.finder
+        crops = self.checked_anatomy.crops(film, row, self.size, finder=finder, check=check)
         doubt = self.anatomy.header_doubt(film.source.body_part)
         crops = [crop.with_note(doubt) for crop in crops]
         picture = as_bytes(film.image) if with_picture else None

@@ -233,7 +233,12 @@ class FilmModel:
             batch_size: the films that the network takes at a time.
             recorder: has any finished records, and is shown the new ones.
         """
-        prepare = partial(self.prepared, with_picture=True) if recorder.wants_picture else self.prepared
+        options = {}
+        if recorder.wants_picture:
+            options["with_picture"] = True
+        if self.finish.mask is None and not self.task.additive_heat:  # neither its input nor its heat is cut to lungs
+            options["with_mask"] = False
+        prepare = partial(self.prepared, **options)
         encode = partial(self.outputs, with_heat=recorder.wants_heat)
         for batch in film_batches(rows, numbers, batch_size, prepare, recorder):
             with suggesting_smaller_batch("predicting", batch_size):

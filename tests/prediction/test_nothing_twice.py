@@ -183,3 +183,15 @@ def test_an_evaluation_encodes_each_film_once_and_a_repeated_one_none(chest_run,
     config.write_text(config.read_text().replace('"mask_margin": 0.06', '"mask_margin": 0.2'))
     mt.load(bundle).evaluate(cohort, tmp_path / "out")
     assert work["encoded"] == 48
+
+
+@pytest.mark.parametrize(("mask_margin", "segments"), [(None, False), (0.06, True)])
+def test_lungs_are_found_only_for_a_model_that_uses_them(mask_margin, segments, chest_run, chest_manifest):
+    model = mt.load(chest_run / "bundle", **{"finishing#mask_margin": mask_margin}).film_model
+    film = chest_manifest.parent / "images/P0-0000_0.png"
+    with_mask = model.logits(model.prepare({"image": film}).views)
+    passes = []
+    model.prepare.finder.network.register_forward_hook(lambda *_: passes.append(1))
+    expected = model.calibration.probabilities(with_mask)[0, 1]
+    assert model.predict(film)["p_1"].item() == pytest.approx(expected, abs=1e-6)
+    assert bool(passes) == segments
