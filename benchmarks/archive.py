@@ -9,12 +9,7 @@ Each figure is of a whole ``monai-temporal predict`` in a process of its own. Me
 from __future__ import annotations
 
 import itertools
-import os
-import re
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,24 +18,21 @@ import fire
 import numpy as np
 import pandas as pd
 from monai.utils import ensure_tuple
-from PIL import Image
-from pydicom import uid
-from pydicom.dataset import Dataset
+from speed_commands import Job
+from speed_inputs import Inputs
 
 import monai_temporal as mt
 from monai_temporal.data import Phantom
-from monai_temporal.data.phantom import draw_chest, draw_knee
 
 SIDE = 32
 VISITS = 4
-DRAWINGS = 8
 TINY = {
     "preset": "smoke",
     "folds": 2,
     "preparation": {"size": SIDE, "polarity": False, "film_check": False, "find_anatomy": False},
     "encoder": {"size": [SIDE, SIDE]},
 }
-SHIPPED = {"covid_severity_scoring": draw_chest, "knee_kl_classification": draw_knee, "lung_segmentation": draw_chest}
+SHIPPED = {"covid_severity_scoring": "chest", "knee_kl_classification": "knee", "lung_segmentation": "chest"}
 
 
 class Cost(NamedTuple):
@@ -78,25 +70,22 @@ def growth(films: int | Sequence[int] = (1_000, 10_000, 100_000), device: str = 
                     )
 
 
-def bundles(films: int = 416, side: int = 2500, device: str = "cpu") -> None:
+def bundles(films: int = 316, device: str = "cpu") -> None:
     """Each shipped bundle on uncompressed 12-bit DICOM. The cost of a run on 16 films is taken off, as the start's.
 
     Args:
         films: how many are predicted. More than 16.
-        side: their width and height, in pixels.
         device: where the networks run.
     """
     print("| Bundle | Seconds a film | CPU seconds a film | Hours for a million | Output for a million | Peak memory |")
     print("| --- " * 6 + "|")
-    for bundle, draw in SHIPPED.items():
+    for bundle, anatomy in SHIPPED.items():
         with tempfile.TemporaryDirectory() as scratch:
-            drawings = [Path(scratch, f"{seed}.dcm") for seed in range(DRAWINGS)]
-            for seed, path in enumerate(drawings):
-                _write_dicom(draw(seed, size=500).pixels, side, path)
+            inputs = Inputs(Path(scratch), seed=0)
             costs = []
             for count in (16, films):
-                paths = _copies(drawings, Path(scratch, f"films{count}"), count)
-                costs.append(_cost(bundle, paths[0].parent, Path(scratch, f"out{count}"), device=device))
+                folder = inputs.dicom(anatomy, count, compressed=False)
+                costs.append(_cost(bundle, folder, Path(scratch, f"out{count}"), device=device))
             each = Cost(*np.subtract(costs[1], costs[0]) / (films - 16))
             print(
                 f"| `{bundle}` | {each.seconds:.3f} | {each.cpu_seconds:.3f} | {each.seconds * 1e6 / 3600:.1f} "
@@ -106,24 +95,9 @@ def bundles(films: int = 416, side: int = 2500, device: str = "cpu") -> None:
 
 
 def _cost(bundle: str | Path, source: Path, output: Path, **options: Any) -> Cost:
-    flags = [f"--{name}={value}" for name, value in (options | {"output_dir": output}).items()]
-    words = [sys.executable, "-m", "monai_temporal.apps.cli", "predict", str(bundle), str(source), *flags]
-    peak_kb = 0
-    start = time.perf_counter()
-    cpu_before = sum(os.times()[2:4])
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(words, stderr=log) as process:
-        while process.poll() is None:  # the usage that wait4 gives would count this process's memory too
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak_kb = max([peak_kb, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
-            time.sleep(0.05)
-        log.seek(0)
-        if process.returncode:
-            raise SystemExit(log.read())
-    seconds = time.perf_counter() - start
-    if pd.read_csv(output / "predictions.csv", usecols=["error"])["error"].notna().any():
-        raise SystemExit("some films were refused, so the time means nothing")
+    cost = Job("predict", bundle, source, options).run("command", output)
     size = sum(path.stat().st_size for path in output.rglob("*") if path.is_file())
-    return Cost(seconds, sum(os.times()[2:4]) - cpu_before, peak_kb / 1024, size / 1e6)
+    return Cost(*cost, output_mb=size / 1e6)
 
 
 def _copies(drawings: Sequence[Path], folder: Path, count: int) -> list[Path]:
@@ -140,15 +114,6 @@ def _table_of_visits(paths: Sequence[Path], table: Path) -> Path:
     visits, patients = np.divmod(np.arange(len(paths)), len(paths) // VISITS)
     pd.DataFrame({"image": paths, "patient_id": patients, "day": 2 * visits}).to_csv(table, index=False)
     return table
-
-
-def _write_dicom(drawing: np.ndarray, side: int, path: Path) -> None:
-    enlarged = np.asarray(Image.fromarray(drawing.astype(np.float32)).resize((side, side)))
-    pixels = 4095 * enlarged + np.random.default_rng(0).normal(0, 12, (side, side))
-    film = Dataset()
-    film.update({"SOPClassUID": uid.ComputedRadiographyImageStorage, "Modality": "CR"})
-    film.set_pixel_data(pixels.clip(0, 4095).astype(np.uint16), "MONOCHROME2", 12)
-    film.save_as(path, enforce_file_format=True)
 
 
 if __name__ == "__main__":

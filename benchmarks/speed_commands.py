@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -37,8 +38,9 @@ class Cost(NamedTuple):
     """What a command took."""
 
     seconds: float
+    cpu_seconds: float
     megabytes: float
-    """The peak resident memory of its largest process."""
+    """The peak resident memory of its main process."""
 
 
 @dataclass(frozen=True)
@@ -90,16 +92,22 @@ def measure(words: list[str], tree: Path = CHECKOUT) -> Cost:
     """Run Python with these `words`, and with the package that is in the `tree`. It needs Linux."""
     paths = [str(tree), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *words], stdout=log, stderr=log, env=environment, cwd=tree)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
+    command = [sys.executable, *words]
+    peak_kb = 0
+    cpu_before = sum(os.times()[2:4])
+    start = time.perf_counter()
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdout=log, stderr=log, env=environment, cwd=tree) as process,
+    ):
+        while process.poll() is None:  # the usage that wait4 gives would count this process's memory too
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak_kb = max([peak_kb, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+            time.sleep(0.05)
         if process.returncode:
             log.seek(0)
-            raise RuntimeError(f"{' '.join(words)} failed:\n{log.read()[-2000:]}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+            raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()[-2000:]}")
+    return Cost(time.perf_counter() - start, sum(os.times()[2:4]) - cpu_before, peak_kb / 1024)
 
 
 def released_tree(folder: Path) -> Path:
