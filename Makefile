@@ -12,7 +12,7 @@ demo: install
 	@.venv/bin/monai-temporal demo --output_dir demo
 
 test: .venv/developing
-	$(TESTING) .venv/bin/pytest --numprocesses auto --dist loadfile
+	$(TESTING) .venv/bin/pytest --numprocesses auto --dist worksteal
 
 lint: .venv/developing
 	.venv/bin/ruff check .

@@ -9,6 +9,8 @@ from running import CHEST, KNEE, QUICK, TEXT, edited, run_config, with_every_lab
 
 from monai_temporal.data import Phantom
 
+_PATHS = [str(Path(__file__).with_name("quick_start")), os.environ.get("PYTHONPATH")]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _PATHS))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
