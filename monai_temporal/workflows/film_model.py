@@ -236,7 +236,7 @@ class FilmModel:
         options = {}
         if recorder.wants_picture:
             options["with_picture"] = True
-        if self.finish.mask is None and not self.task.additive_heat:  # neither its input nor its heat is cut to lungs
+        if not self._may_use_mask:
             options["with_mask"] = False
         prepare = partial(self.prepared, **options)
         encode = partial(self.outputs, with_heat=recorder.wants_heat)
@@ -314,6 +314,13 @@ class FilmModel:
     def heat_maps(self, crops: Sequence[Crop]) -> np.ndarray:
         """For each crop, (S, S) in [0, 1]: what speaks for disease."""
         return self.outputs(crops, with_heat=True).heat
+
+    @property
+    def _may_use_mask(self) -> bool:
+        """Whether its input or its heat may depend on the lungs. A class of the user's own is taken to need them."""
+        is_plain = type(self) is FilmModel and type(self.prepare) is PrepareFilm and type(self.finish) is FinishFilm
+        shapes_heat = type(self.task).shown_heat is not Target.shown_heat
+        return not is_plain or self.finish.mask is not None or shapes_heat
 
     @property
     def _forward(self) -> ForwardPass:

@@ -195,3 +195,16 @@ def test_lungs_are_found_only_for_a_model_that_uses_them(mask_margin, segments, 
     expected = model.calibration.probabilities(with_mask)[0, 1]
     assert model.predict(film)["p_1"].item() == pytest.approx(expected, abs=1e-6)
     assert bool(passes) == segments
+
+
+class LungsOnly(FinishFilm):
+    def __call__(self, crop):
+        return crop.pixels if crop.mask is None else crop.pixels * (crop.mask > 0)
+
+
+def test_a_class_of_the_users_own_is_given_the_lungs(chest_run, chest_manifest):
+    options = {"finishing#_target_": f"{__name__}.LungsOnly", "finishing#mask_margin": None}
+    model = mt.load(chest_run / "bundle", **options).film_model
+    film = chest_manifest.parent / "images/P0-0000_0.png"
+    expected = model.calibration.probabilities(model.logits(model.prepare({"image": film}).views))[0, 1]
+    assert model.predict(film)["p_1"].item() == pytest.approx(expected, abs=1e-6)
