@@ -189,10 +189,14 @@ def _entry(line: bytes) -> Entry:
     return Entry(fields["result"], fields["files"])
 
 
-def _state(path: str) -> list[int]:
-    """A file's size and times. The system sets the last at every write or replacement, even by ``cp -p`` or rsync."""
+def _state(path: str) -> list[Any]:
+    """Where a path leads, and that file's size and times.
+
+    The system sets the last time at every write or replacement, even by ``cp -p`` or rsync. Films that were unpacked
+    together can share all three, so a link that moves from one to another shows only in where it leads.
+    """
     try:
         status = os.stat(path)  # noqa: PTH116 (an empty Path would be the current folder)
     except (OSError, ValueError):
         return []
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return [os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]

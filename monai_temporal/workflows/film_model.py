@@ -179,7 +179,8 @@ class FilmModel:
 
     def key(self) -> str:
         """A key for results that outlast a command: the :meth:`identity`, and the code that makes the inputs."""
-        own_parts = describe([type(self), type(self.prepare), self.prepare.anatomy, self.finish])
+        own_prepare = None if type(self.prepare) is PrepareFilm else self.prepare  # with any options that it adds
+        own_parts = describe([type(self), own_prepare, self.prepare.anatomy, self.finish])
         return digest(VERSION, REVISION, self.identity(), own_parts)
 
     def predict(self, image: FilmSource, **options: Any) -> pd.DataFrame:

@@ -32,7 +32,7 @@ from monai_temporal.transforms.prepare import REVISION
 from monai_temporal.transforms.quality import picture_problem
 from monai_temporal.utils.describe import describe
 from monai_temporal.utils.errors import UnusableImageError
-from monai_temporal.utils.files import StrPath, file_digest
+from monai_temporal.utils.files import StrPath, digest, file_digest
 from monai_temporal.utils.hardware import pick_device
 from monai_temporal.utils.ranks import Ranks, own_device
 from monai_temporal.utils.settings import Settings
@@ -147,6 +147,10 @@ class LungModel:
         steps = describe([self.read.settings, self.network, self.inferer])
         return [file_digest(self.weights), *steps, self.device.type]
 
+    def key(self) -> str:
+        """A key for masks that outlast a command: the :meth:`identity`, and the code that reads and segments."""
+        return digest(REVISION, self.identity(), describe([type(self), self.read]))
+
     def __call__(self, row: Mapping[str, Any]) -> np.ndarray:
         """The label map of the film whose path the `row` has under ``image``."""
         return self.segment(self.read(row), row["image"])
@@ -184,7 +188,7 @@ class LungEvaluator(FolderJob):
     def _write(self, ranks: Ranks, *, keep: bool) -> PredictionTable:
         rows, folder = self._listed(ranks)
         folder = folder.resolve()
-        identity = [self.model.load().identity(), REVISION]
+        identity = self.model.load().key()
         table = PredictionTable(folder, keep=keep)
         with journalled(folder, identity, ranks) as journal:
             numbers = own_films(len(rows), 1, ranks)

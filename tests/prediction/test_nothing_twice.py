@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,11 +14,12 @@ from running import metrics, predictions, run_config
 
 import monai_temporal as mt
 from monai_temporal.data.phantom import Phantom, draw_chest
+from monai_temporal.prediction.journal import Journal
 from monai_temporal.transforms.finish import FinishFilm
 from monai_temporal.transforms.prepare import PrepareFilm
 from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.workflows.film_model import FilmModel
-from monai_temporal.workflows.lung_inference import LungModel
+from monai_temporal.workflows.lung_inference import LoadChestFilmd, LungModel
 
 
 @pytest.fixture
@@ -125,6 +127,48 @@ def test_nothing_is_reused_for_a_class_of_the_users_own(predict, work):
     predict()
     predict(**{"finishing#_target_": f"{__name__}.Darker"})
     assert work["encoded"] == 4
+
+
+class Dimmed(PrepareFilm):
+    def __init__(self, share, **options):
+        super().__init__(**options)
+        self.share = share
+
+    def read(self, row):
+        film = super().read(row)
+        return replace(film, image=self.share * film.image)
+
+
+def test_nothing_is_reused_after_an_option_of_the_users_own_preparation_has_changed(predict, work):
+    for share, encoded in ((1.0, 4), (1.0, 0), (0.9, 4)):
+        predict(**{"preprocessing#_target_": f"{__name__}.Dimmed", "preprocessing#share": share})
+        assert work["encoded"] == encoded
+
+
+class Mirrored(LoadChestFilmd):
+    def __call__(self, data):
+        film = super().__call__(data)
+        return film | {"image": film["image"].flip(-1)}
+
+
+def test_no_mask_is_reused_for_a_reader_of_the_users_own(work, films, tmp_path):
+    for options in ({}, {"preprocessing#_target_": f"{__name__}.Mirrored"}):
+        mt.load(shipped_bundle("lung_segmentation"), **options).predict(films / "1.png", output_dir=tmp_path / "out")
+    assert work["segmented"] == 2
+
+
+def test_a_link_that_moves_to_a_film_of_the_same_size_and_times_is_noticed(films, tmp_path, monkeypatch):
+    journal = Journal(tmp_path, "model", "run")
+    link = tmp_path / "link.png"
+    status = (films / "1.png").stat()
+    keys = set()
+    for name in ("1.png", "2.png"):
+        link.unlink(missing_ok=True)
+        link.symlink_to(films / name)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "stat", lambda *_, **__: status)
+            keys.add(journal.key({"image": str(link), "mask": ""}))
+    assert len(keys) == 2
 
 
 def test_a_picture_that_is_gone_or_edited_is_drawn_again(predict, work, tmp_path):
