@@ -26,7 +26,7 @@ from monai_temporal.prediction.listing import check_wanted
 from monai_temporal.prediction.shares import numbered_rows, own_films, patient_groups
 from monai_temporal.prediction.table import PredictionTable
 from monai_temporal.transforms.field import cut_out, read_exposed
-from monai_temporal.transforms.film_check import CorrectPolarity, RecogniseFilm
+from monai_temporal.transforms.film_check import FilmCheck
 from monai_temporal.transforms.lungs import labels_from_logits, mask_problem
 from monai_temporal.transforms.prepare import REVISION
 from monai_temporal.transforms.quality import picture_problem
@@ -80,9 +80,9 @@ class LoadChestFilmd(Transform):
         )
         self.settings = chosen.model_dump()
         self.options = ReadOptions(**chosen.reader.model_dump())
-        corrects = chosen.correct_polarity and self.options.polarity == "header"
-        self.correct = CorrectPolarity() if corrects else None
-        self.recognise = RecogniseFilm() if chosen.check_film else None
+        self.corrects = chosen.correct_polarity and self.options.polarity == "header"
+        self.checks = chosen.check_film
+        self.film_check = FilmCheck() if self.corrects or self.checks else None
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         path = data["image"]
@@ -91,13 +91,14 @@ class LoadChestFilmd(Transform):
         radiograph, part = read_exposed(path, self.options, 2 * FILM_SIZE, bars=True)
         whole = torch.from_numpy(radiograph.pixels)[None]
         film = cut_out(whole, part)
-        if self.recognise:
-            if self.recognise(film) != "chest":
+        verdict = self.film_check.judge(film) if self.film_check else None
+        if verdict and self.checks:
+            if verdict.kind != "chest":
                 raise UnusableImageError(path, f"it doesn't look like an upright chest film {_REMEDY}")
             if problem := picture_problem(whole, part, radiograph.source_shape):
                 raise UnusableImageError(path, f"the chest {problem} {_REMEDY}")
-        if self.correct:
-            film = self.correct(film)
+        if verdict and self.corrects and verdict.polarity < 0:
+            film = 1 - film
         return {**data, "image": squeeze_films(film[None])[0], "source_shape": radiograph.source_shape, "part": part}
 
 

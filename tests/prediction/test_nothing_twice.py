@@ -252,3 +252,11 @@ def test_a_class_of_the_users_own_is_given_the_lungs(chest_run, chest_manifest):
     film = chest_manifest.parent / "images/P0-0000_0.png"
     expected = model.calibration.probabilities(model.logits(model.prepare({"image": film}).views))[0, 1]
     assert model.predict(film)["p_1"].item() == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_lung_bundle_checks_a_film_in_one_pass(films):
+    read = LoadChestFilmd()
+    passes = []
+    read.film_check.network.register_forward_hook(lambda *_: passes.append(1))
+    read({"image": films / "1.png"})
+    assert len(passes) == 1
