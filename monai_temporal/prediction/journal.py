@@ -31,6 +31,14 @@ _TABLES = """
     COMMIT;
     CREATE TEMP TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY);
 """
+_REMEDIES = {
+    sqlite3.SQLITE_FULL: "Free some space",
+    sqlite3.SQLITE_IOERR: "Free some space if need be",
+    sqlite3.SQLITE_READONLY: "Get the right to write to it or delete it",
+    sqlite3.SQLITE_CANTOPEN: "Get the right to write to it or delete it",
+    sqlite3.SQLITE_BUSY: "Close the program that has it open",
+}
+"""For SQLite's errors that don't mean a damaged file."""
 
 
 class Entry(NamedTuple):
@@ -85,7 +93,10 @@ class Journal:
         """The last entry of this `key` that was gathered, if any. Its files may have gone or changed since."""
         with self._database() as database:
             found = database.execute("SELECT line FROM entries WHERE key = ? ORDER BY rowid DESC", [key]).fetchone()
-        return _entry(found[0]) if found else None
+        try:
+            return _entry(found[0]) if found else None
+        except (ValueError, KeyError):  # damage within a cell, which SQLite doesn't notice
+            return None
 
     def add(self, key: str | None, entry: Entry, film: int | None = None) -> None:
         """Hold an entry until the next :meth:`flush`. Work that a run has found must be added again to be kept.
@@ -167,13 +178,13 @@ class Journal:
 
 @contextmanager
 def explaining_sqlite(path: Path) -> Iterator[None]:
-    """Turn a full disk, or damage to the SQLite file at `path`, into a message."""
+    """Turn a full disk, or an SQLite file at `path` that is damaged or can't be written, into a message."""
     try:
         yield
-    except sqlite3.OperationalError as error:
-        raise InputError(f"{path}: {error}. Free some space if need be, and run the same command again.") from None
     except sqlite3.DatabaseError as error:
-        raise InputError(f"{path}: {error}. Delete it, and run the same command again.") from None
+        code = getattr(error, "sqlite_errorcode", 0) % 256  # without its subdivision
+        remedy = _REMEDIES.get(code, "Delete it")
+        raise InputError(f"{path}: {error}. {remedy}, and run the same command again.") from None
 
 
 def content(path: StrPath) -> str:

@@ -59,7 +59,11 @@ class SortedTable:
 
     def write(self, path: Path) -> None:
         """Write the whole table to `path`, or nothing."""
-        with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        with (
+            explaining_sqlite(self._file),
+            atomic_path(path) as partial,
+            partial.open("w", encoding="utf-8", newline="") as file,
+        ):
             writer = csv.writer(file)
             writer.writerow(self._header)
             for (cells,) in self._database.execute("SELECT cells FROM rows ORDER BY place, rowid"):

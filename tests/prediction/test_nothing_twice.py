@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sqlite3
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -205,6 +206,22 @@ def test_a_damaged_record_is_named(predict, tmp_path):
         predict()
     (tmp_path / "out/.finished.sqlite").unlink()
     assert predict()["p_1"].notna().all()
+
+
+def test_a_film_whose_entry_is_damaged_is_predicted_again(predict, work, tmp_path):
+    first = predict()
+    record = tmp_path / "out/.finished.sqlite"
+    record.write_bytes(record.read_bytes().replace(b'"film": 2,', bytes(10)))
+    pd.testing.assert_frame_equal(predict(), first)
+    assert work["encoded"] == 1
+
+
+def test_a_record_that_cant_be_written_is_not_taken_for_a_full_disk(predict, monkeypatch):
+    predict()
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda path, **named: connect(f"file:{path}?mode=ro", uri=True, **named))
+    with pytest.raises(SystemExit, match=r"\.finished\.sqlite: .* right to write"):
+        predict()
 
 
 def test_a_repeated_command_draws_no_mask_again(work, films, tmp_path):
