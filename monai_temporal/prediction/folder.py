@@ -129,11 +129,7 @@ def _begin(folder: Path) -> bool:
 
 def _check_agreement(journal: Journal, ranks: Ranks) -> None:
     """Wait for the first process, and refuse to work beside it on another job or in another folder."""
-    if ranks.from_first(journal.identity) != journal.identity:
-        raise InputError(
-            f"process {ranks.rank} has another bundle, version, kind of device or option than the first process. "
-            "Give every machine the same command."
-        )
+    ranks.check_same(journal.identity, "bundle, version, kind of device or option")
     if not (journal.folder / UNFINISHED).exists():
         raise InputError(
             f"process {ranks.rank} doesn't see the first process's files in {journal.folder}. "

@@ -49,6 +49,13 @@ class Ranks:
                 torch.distributed.broadcast_object_list(values, device=torch.device("cpu"))
         return values[0]
 
+    def check_same(self, value: Any, name: str) -> None:
+        """Wait for the first process, and refuse to work beside it with another `value`, which has this `name`."""
+        if self.from_first(value) != value:
+            raise InputError(
+                f"process {self.rank} has another {name} than the first process. Give every machine the same command."
+            )
+
     def wait(self) -> None:
         """Go on once every process has come here."""
         if self.count > 1:

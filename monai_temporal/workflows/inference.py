@@ -135,6 +135,7 @@ class BatchPredictor(FolderJob):
 
     def _write(self, ranks: Ranks, *, keep: bool) -> PredictionTable:
         options = _Options.parse(self.given)
+        ranks.check_same(options.batch_size, "--batch_size")  # the shares are made of batches
         model = self.model.load()
         rows, folder = self._listed(ranks, **model.reading)
         model.calibration_for(rows)  # refuses a table that lacks a covariate, before any film is read

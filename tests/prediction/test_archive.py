@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -27,6 +28,7 @@ from monai_temporal.prediction.sorted_table import SortedTable
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.utils.ranks import Ranks, own_device
+from monai_temporal.workflows import inference
 from monai_temporal.workflows.film_model import FilmModel
 
 
@@ -206,6 +208,13 @@ def test_a_process_with_another_job_or_folder_is_refused(first_model, message, t
     monkeypatch.setattr(Ranks, "from_first", lambda *_: next(sent))
     with pytest.raises(InputError, match=message), journalled(tmp_path, "model", Ranks(1, 2)):
         pass
+
+
+def test_a_process_with_another_batch_size_is_refused(monkeypatch):
+    monkeypatch.setattr(Ranks, "from_first", lambda *_: 16)
+    monkeypatch.setattr(inference, "sharing", lambda: nullcontext(Ranks(1, 2)))
+    with pytest.raises(InputError, match="process 1 has another --batch_size"):
+        inference.BatchPredictor(None, None, None, batch_size=32).run()
 
 
 def test_a_machines_processes_take_its_gpus_in_turn(monkeypatch):
