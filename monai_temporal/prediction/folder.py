@@ -16,7 +16,7 @@ from monai_temporal.data.tables.writing import escape
 from monai_temporal.prediction.journal import UNFINISHED, Journal
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import StrPath, atomic_path
-from monai_temporal.utils.output_folder import keep_earlier, locked
+from monai_temporal.utils.output_folder import held, keep_earlier
 from monai_temporal.utils.ranks import Ranks
 from monai_temporal.utils.settings import Location, Settings
 
@@ -56,9 +56,9 @@ def prediction_folder(output_dir: StrPath | None, source: Any, images: Iterable[
     if not moved:
         return folder
     for image in images:
-        held = next(filter(Path(image).resolve().is_relative_to, moved), None)
-        if held and not is_own_output(image):
-            raise InputError(f"{held} holds films to predict, and results go there. Choose another --output_dir.")
+        place = next(filter(Path(image).resolve().is_relative_to, moved), None)
+        if place and not is_own_output(image):
+            raise InputError(f"{place} holds films to predict, and results go there. Choose another --output_dir.")
     return folder
 
 
@@ -78,7 +78,7 @@ def journalled(folder: Path, identity: Any, ranks: Ranks) -> Iterator[Journal]:
     journal = Journal(folder, identity, run, ranks.rank)
     with ExitStack() as stack:
         if ranks.is_first:
-            stack.enter_context(locked(folder))
+            stack.enter_context(held(folder))
         stack.enter_context(closing(journal))
         resumed = ranks.is_first and _begin(folder)
         if ranks.is_first:

@@ -6,7 +6,7 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import count
 from pathlib import Path
 
@@ -21,12 +21,14 @@ logger = logging.getLogger(__name__)
 RESULTS = ("bundle", "predictions.csv", "set_aside.csv", "metrics.json", "report.html", "figures", "tables")
 
 
+def locked(folder: Path) -> AbstractContextManager[None]:
+    """Hold `folder` against other runs. Under ``torchrun`` the writer holds it for all processes."""
+    return held(folder) if is_writer() else nullcontext()
+
+
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold `folder` against other runs. The system drops the lock of a process that is killed."""
-    if not is_writer():
-        yield
-        return
+def held(folder: Path) -> Iterator[None]:
+    """Make `folder`, and hold it for this process. The system drops the lock of a process that is killed."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
     try:

@@ -217,6 +217,13 @@ def test_a_process_with_another_batch_size_is_refused(monkeypatch):
         inference.BatchPredictor(None, None, None, batch_size=32).run()
 
 
+def test_a_process_of_the_users_own_torchrun_makes_and_holds_a_folder_by_itself(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "1")
+    with journalled(tmp_path / "out", "model", Ranks()), pytest.raises(InputError, match="another run is using"):
+        journalled(tmp_path / "out", "model", Ranks()).__enter__()
+
+
 def test_a_machines_processes_take_its_gpus_in_turn(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setenv("LOCAL_RANK", "3")
