@@ -68,9 +68,18 @@ class Supervision:
         if len(held):
             return self.task.calibrate(held_logits, self.labels[held], self.patients[held])
         labelled = train[is_known(self.labels[train])]
-        if len(labelled) > _MATCHED_FILMS:
-            labelled = np.sort(np.random.default_rng(0).choice(labelled, _MATCHED_FILMS, replace=False))
-        return self.task.unvalidated(score(labelled)["logits"].numpy(), self.labels[labelled])
+        matched = labelled[_even_sample(self.labels[labelled], _MATCHED_FILMS)]
+        return self.task.unvalidated(score(matched)["logits"].numpy(), self.labels[matched])
+
+
+def _even_sample(labels: np.ndarray, count: int) -> np.ndarray:
+    """The places of up to `count` of N `labels`, at equal steps through their order, so that a rare one keeps its share.
+
+    Labels (N, L) are ordered by their last column first, which in survival is the event.
+    """
+    order = np.lexsort(labels.reshape(len(labels), -1).T)
+    steps = np.linspace(0, len(labels) - 1, min(count, len(labels)))
+    return np.sort(order[steps.round().astype(int)])
 
 
 @dataclass(frozen=True, eq=False)
