@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -90,9 +90,9 @@ class Site:
         """The network's answers for these rows of the cohort."""
         return Logits(rows, self.outputs(rows).logits, self.model.calibration)
 
-    def kept_outputs(self, output_dir: Path) -> EncodedFilms:
-        """As :meth:`outputs`, for the network that the bundle holds. No film is encoded twice for one `output_dir`."""
-        return EncodedFilms(output_dir / "work" / "outputs.npz", self.model.key(), self.films.names, self.outputs)
+    def kept_outputs(self, work: Path) -> EncodedFilms:
+        """As :meth:`outputs`, for the network that the bundle holds. No film is encoded twice for one `work` folder."""
+        return EncodedFilms(work / "outputs.npz", self.model.key(), self.films.names, self.outputs)
 
     def parts(self, rows: np.ndarray, count: int, seed: int = 0) -> list[Fold]:
         """Folds of these rows' patients, for whatever is fitted on the site's own labels."""
@@ -172,7 +172,7 @@ class BundleEvaluator:
             site.refuse_all_seen()
             cohort = site.cohort
             rows = np.flatnonzero(cohort.scored_labels.notna())
-            outputs_of = site.kept_outputs(options.output_dir)
+            outputs_of = site.kept_outputs(options.output_dir / "work")
             outputs = outputs_of(rows)
             answers = opinions(cohort, Logits(rows, outputs.logits, model.calibration), model.covariates)
             calibrated = answers.both.calibration.is_calibrated
@@ -217,15 +217,13 @@ def _chosen(site: Site, score: str | None) -> tuple[Site, str]:
     return site, f"this table's {score} split"
 
 
-def site_figures(
-    site: Site, scored: Scored, outputs_of: Callable[[np.ndarray], Outputs] | None = None
-) -> dict[str, Any]:
+def site_figures(site: Site, scored: Scored, outputs_of: EncodedFilms) -> dict[str, Any]:
     """The content of ``metrics.json``.
 
     Args:
         site: the model and the cohort.
         scored: its predictions.
-        outputs_of: stands for :meth:`Site.outputs`, where some films are encoded already.
+        outputs_of: for the history model, from the network that it was fitted to. Any other network has none.
     """
     model = site.model
     rows = with_strata(site.cohort.rows.iloc[scored.rows], model.task)
@@ -237,14 +235,14 @@ def site_figures(
         figures["notes"].insert(0, _UNRECORDED)
     about = {"bundle": model.bundle.metadata["name"], "target": site.target, "scored": scored.whom}
     return figures | {
-        "history": _history(site, scored, outputs_of or site.outputs),
+        "history": _history(site, scored, outputs_of),
         "calibration": asdict(scored.folds[0].calibration),  # type: ignore[call-overload]
         "settings": {"run": about},
         "versions": versions(model.device),
     }
 
 
-def _history(site: Site, scored: Scored, outputs_of: Callable[[np.ndarray], Outputs]) -> dict[str, Any] | None:
+def _history(site: Site, scored: Scored, outputs_of: EncodedFilms) -> dict[str, Any] | None:
     """The history model at each labelled later visit of the scored patients, up to their event."""
     model = site.model
     wanted = site.cohort.of(scored.predictions.patients)

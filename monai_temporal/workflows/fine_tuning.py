@@ -210,7 +210,7 @@ def _publish(comparison: Comparison, results: Results, key: str) -> None:
     anatomy = site.model.prepare.anatomy
     whom = site_patients(site)
     scored = Scored(site.cohort, anatomy, site.model.task, site.target, kept.held_out, whom, calibration.is_calibrated)
-    figures = site_figures(kept.site, scored)
+    figures = site_figures(kept.site, scored, fitting.original_outputs)
     figures["notes"] += record["losses"]
     figures["settings"]["fine-tuning"] = record["schedule"] | record["own_parts"]
     figures["calibration"] = asdict(calibration)  # type: ignore[call-overload]

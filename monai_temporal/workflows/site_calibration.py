@@ -108,7 +108,7 @@ class SiteCalibrator:
         with locked(options.output_dir):
             site = Site.read(options, model)
             rows = _calibrating_rows(site)
-            outputs_of = site.kept_outputs(options.output_dir)
+            outputs_of = site.kept_outputs(options.output_dir / "work")
             film_logits = Logits(rows, outputs_of(rows).logits, model.calibration)
             found = opinions(site.cohort, film_logits, model.covariates)
             before = as_predictions(site.cohort, [found.both])

@@ -19,6 +19,7 @@ from monai_temporal.cohort.folds import Fold
 from monai_temporal.engines.parts import Parts
 from monai_temporal.metrics.answers import Answers
 from monai_temporal.metrics.bootstrap import Estimate
+from monai_temporal.prediction.encoded import EncodedFilms
 from monai_temporal.reporting.fine_tuning import FINE_TUNED, ORIGINAL, RECALIBRATED
 from monai_temporal.targets import Target
 from monai_temporal.targets.base import AnyCalibration
@@ -91,6 +92,11 @@ class CrossFitting:
         """The numbers of the N scored rows."""
         return np.flatnonzero(self.site.cohort.scored_labels.notna())
 
+    @cached_property
+    def original_outputs(self) -> EncodedFilms:
+        """Gives the original network's logits and features for rows of the cohort."""
+        return self.site.kept_outputs(self.setup.store.root)
+
     def original(self) -> SiteModel:
         """The bundle as it is."""
         fit = SiteFit(self.site.model.calibration, self.site.model.covariates)
@@ -136,7 +142,7 @@ class CrossFitting:
 
     @cached_property
     def _original_logits(self) -> np.ndarray:
-        return self._logits([], np.ones(len(self.scored), bool))
+        return self.original_outputs(self.scored).logits
 
     @cached_property
     def _copies(self) -> dict[tuple[int, int], Path]:
@@ -185,7 +191,7 @@ class CrossFitting:
         return replace(self.site, model=model.with_network(averaged(model.network, copies)))
 
     def _logits(self, copies: Sequence[Path], wanted: np.ndarray) -> np.ndarray:
-        """Those of the `wanted` (N,) scored rows, from the mean of the `copies`, or with none from the original."""
+        """Those of the `wanted` (N,) scored rows, from the mean of the `copies`."""
         rows = self.scored[wanted]
 
         def make(folder: Path) -> None:

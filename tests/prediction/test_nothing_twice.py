@@ -16,11 +16,13 @@ from running import metrics, predictions, run_config
 import monai_temporal as mt
 from monai_temporal.data.phantom import Phantom, draw_chest
 from monai_temporal.prediction.journal import Journal
+from monai_temporal.reporting.fine_tuning import FINE_TUNED
 from monai_temporal.transforms.finish import FinishFilm
 from monai_temporal.transforms.prepare import PrepareFilm
 from monai_temporal.utils.files import shipped_bundle
 from monai_temporal.workflows.film_model import FilmModel
 from monai_temporal.workflows.lung_inference import LoadChestFilmd, LungModel
+from monai_temporal.workflows.site_models import CrossFitting
 
 
 @pytest.fixture
@@ -244,6 +246,14 @@ def test_an_evaluation_encodes_each_film_once_and_a_repeated_one_none(chest_run,
     config.write_text(config.read_text().replace('"mask_margin": 0.06', '"mask_margin": 0.2'))
     mt.load(bundle).evaluate(cohort, tmp_path / "out")
     assert work["encoded"] == 48
+
+
+def test_a_fine_tuning_that_keeps_the_network_encodes_each_film_once_with_it(chest_run, work, tmp_path, monkeypatch):
+    cohort = Phantom(patients=24, visits=(2, 2), cue=0.1, size=96, seed=5).write(tmp_path / "cohort")
+    monkeypatch.setattr(CrossFitting, "fine_tuned", lambda fitting: replace(fitting.original(), name=FINE_TUNED))
+    monkeypatch.setattr(CrossFitting, "site_of_fold", lambda fitting, fold: fitting.site)
+    mt.load(chest_run / "bundle").finetune(cohort, tmp_path / "out")
+    assert metrics(tmp_path / "out")["history"] and work["encoded"] == 48
 
 
 @pytest.mark.parametrize(("mask_margin", "segments"), [(None, False), (0.06, True)])
