@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from monai_temporal.data.tables import Question
+from monai_temporal.data.tables import LayoutOptions, Question, Table
+from monai_temporal.data.tables.assembly import assemble
+from monai_temporal.data.tables.films import Films
 from monai_temporal.data.tables.headers import FIXED_COLUMNS, TIME_COLUMNS, key
-from monai_temporal.data.tables.options import ABOUT_TARGET
+from monai_temporal.data.tables.options import ABOUT_TARGET, table_options_in
+from monai_temporal.data.tables.wanted import wanted_columns
 from monai_temporal.prediction.listing import FilmSource, folders_table, named_table, read_films_table
 from monai_temporal.utils.errors import InputError
 
@@ -54,8 +58,10 @@ def dated_events(
     for name in others:
         if _has_times(name, columns) and key(name) not in map(key, [target, *questions]):
             questions[name] = Question(kind="binary")
+    for_others = options | dict.fromkeys(ABOUT_TARGET)
+    films = _assembled(table, [name for name in questions if name != target], for_others)
     for name, asked in questions.items():
-        own = options if name == target else options | dict.fromkeys(ABOUT_TARGET)
+        own = options if name == target else for_others | {"films": films}
         try:
             read = read_films_table(table, target=name, question=asked, require_target=False, **own).rows
         except InputError as error:
@@ -63,6 +69,23 @@ def dated_events(
             continue
         events[name] = rows["row"].map(read.set_index("row")["event_time"])
     return events.dropna(axis="columns", how="all")
+
+
+def _assembled(table: Table, events: Sequence[str], options: Mapping[str, Any]) -> Films | None:
+    """The table's cells and files for all of these yes-or-no `events`, so that it is opened once for them.
+
+    None where that shows a problem. Each event is then read by itself, so that the problem costs only its own.
+    """
+    if not events:
+        return None
+    wanted = wanted_columns(events, None, Question(kind="binary"), survival=False)
+    optional = [name for name in wanted.known if name not in FIXED_COLUMNS]
+    layout = LayoutOptions.parse(table_options_in(options))
+    try:
+        films = assemble(table, layout, replace(wanted, optional=optional, needs_patients=False))
+    except InputError:
+        return None
+    return None if films.problems.count else films
 
 
 def _has_times(name: str, columns: Sequence[str]) -> bool:

@@ -14,7 +14,7 @@ from running import predictions, probabilities, run_config
 
 from monai_temporal.data.phantom import draw_chest
 from monai_temporal.data.readers import scan_folder
-from monai_temporal.data.tables import Question
+from monai_temporal.data.tables import Question, sources
 from monai_temporal.prediction import listing
 from monai_temporal.prediction.events import dated_events
 from monai_temporal.prediction.listing import list_films
@@ -152,6 +152,17 @@ def test_an_event_that_is_derived_from_a_score_is_shown():
     question = Question(kind="survival", horizons=(3,), time_unit="day", event_at=6)
     rows = list_films(table, target="score", question=question, require_target=False)
     assert dated_events(table, rows, "score", question).to_dict("list") == {"score reached 6": [2, 2, 2]}
+
+
+def test_the_table_is_opened_once_for_all_events_beside_the_target(monkeypatch):
+    table = pd.DataFrame({"image": ["a.png"], "patient_id": 1, "day": 0})
+    table = table.assign(icu=1, icu_day=2, death="yes", death_day=9, sepsis="perhaps", sepsis_day=4)
+    rows = list_films(table)
+    opened = []
+    read_sheet = sources.read_sheet
+    monkeypatch.setattr(sources, "read_sheet", lambda *given: opened.append(1) or read_sheet(*given))
+    assert dated_events(table, rows, "ventilation", Question()).to_dict("list") == {"icu": [2], "death": [9]}
+    assert len(opened) == 1
 
 
 def test_a_left_knee_is_shown_as_on_its_film_under_the_usual_colours(tmp_path):
