@@ -73,7 +73,7 @@ class Supervision:
 
 
 def _even_sample(labels: np.ndarray, count: int) -> np.ndarray:
-    """The places of up to `count` of N `labels`, at equal steps through their order, so that a rare one keeps its share.
+    """The places of up to `count` of N `labels`, at equal steps through their order, so that each keeps its share.
 
     Labels (N, L) are ordered by their last column first, which in survival is the event.
     """
