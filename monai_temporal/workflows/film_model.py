@@ -234,7 +234,7 @@ class FilmModel:
             batch_size: the films that the network takes at a time.
             recorder: has any finished records, and is shown the new ones.
         """
-        options = {}
+        options: dict[str, Any] = {}
         if recorder.wants_picture:
             options["with_picture"] = True
         if not self._may_use_mask:
