@@ -34,7 +34,7 @@ default:
   text:
     {form: descriptions, descriptions: *descriptions, width: 192, layers: 2, heads: 3, epochs: 3, learning_rate: 0.0003, weight_decay: 0.05, warmup: 0.1, cosine: true, degradation: 0.3}
 
-# The shipped grader's encoder, with its last blocks fine-tuned. It can't be validated on the OAI's train or val knees.
+# The shipped grader's encoder, with its last blocks fine-tuned. It can't be scored on the OAI's train or val knees.
 grader:
   preparation: {}
   encoder: {name: knee_kl_classification, size: [140, 308], field: 0.457, grid: [1, 1]}
