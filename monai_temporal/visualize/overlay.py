@@ -24,8 +24,13 @@ def heat_on_film(shape: Sequence[int], crops: Sequence[Crop], maps: np.ndarray) 
     return canvas
 
 
+def heat_colours(heat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The colour (H, W, 3) of a `heat` map (H, W), from red to yellow, and how much (H, W, 1) it covers the film."""
+    colour = np.stack([np.ones_like(heat), (2 * heat - 1).clip(0, 0.9), np.zeros_like(heat)], axis=-1)
+    return colour, 0.55 * heat[..., None]
+
+
 def colour_overlay(image: np.ndarray, heat: np.ndarray) -> Image.Image:
     """A grey film (H, W) in [0, 1] under a map (H, W) that runs from clear through red to yellow."""
-    colour = np.stack([np.ones_like(heat), (2 * heat - 1).clip(0, 0.9), np.zeros_like(heat)], axis=-1)
-    cover = 0.55 * heat[..., None]
+    colour, cover = heat_colours(heat)
     return Image.fromarray(np.rint(255 * ((1 - cover) * image[..., None] + cover * colour)).astype(np.uint8))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from monai_temporal.reporting.figures import Scored
 from monai_temporal.reporting.fine_tuning import FINE_TUNED, ORIGINAL, RECALIBRATED, TEST_SPLIT, verdict
 from monai_temporal.reporting.flow import describe_flow
 from monai_temporal.reporting.report import Insight
+from monai_temporal.targets import Multiclass
 from monai_temporal.training.cross_validation import as_predictions
 from monai_temporal.training.fine_tuning import FineTuning
 from monai_temporal.training.own_parts import checked_handlers
@@ -67,7 +68,7 @@ class FineTuner:
         parts = Parts(loss=model.task.loss).replaced_by(own_parts)
         with locked(options.output_dir):
             results = Results(options.output_dir, RESULTS)
-            site = _without_test_split(Site.read(options, model))
+            site = without_test_split(Site.read(options, model))
             training = np.flatnonzero(site.cohort.scored_labels.notna())
             site = site.without_seen()
             site.refuse_all_seen()
@@ -124,29 +125,35 @@ class Comparison:
         }
 
 
-def fine_tune(site: Site, schedule: FineTuning, work: Path, folder: Path) -> dict[str, Any]:
+def fine_tune(
+    site: Site, schedule: FineTuning, work: Path, folder: Path, handlers: Sequence[Any] = ()
+) -> dict[str, Any]:
     """Write the bundle that ``finetune.yaml`` would, with no report, and give its ``docs/fine_tuning.json``.
 
-    Where that config would refuse too few patients, or films with no `patient_id`, this trains on them all, and
-    measures and calibrates nothing.
+    Where that config would refuse too few patients, or films with no `patient_id`, this trains a model of classes on
+    them all, and measures and calibrates nothing.
 
     Args:
         site: a classifier, and a cohort of labelled films.
         schedule: how to train.
         work: takes the trained copies of the network.
         folder: takes the bundle.
+        handlers: are attached to the trainer of every copy.
     """
     model = site.model
+    site = without_test_split(site)
     training = np.flatnonzero(site.cohort.scored_labels.notna())
     site = site.without_seen()
     shortfall = _shortfall(site, FOLDS)
     folds = [] if shortfall else _folds(site, FOLDS, 0)
-    setup = Setup(StageStore(work), model.device, seed=0)
+    setup = Setup(StageStore(work), model.device, seed=0, handlers=handlers)
     fitting = CrossFitting(site, training, folds, schedule, Parts(loss=model.task.loss), setup)
     if not shortfall:
         comparison = Comparison(fitting)
         write_site_bundle(folder, fitting, comparison.kept, comparison.record)
         return comparison.record
+    if not isinstance(model.task, Multiclass):
+        raise InputError(shortfall)
     if model.covariates:
         raise InputError(f"the covariates are weighed against the film on held-out patients, and {shortfall}")
     words = f"No patient was held out, so nothing was measured, and the probabilities aren't calibrated: {shortfall}."
@@ -156,7 +163,8 @@ def fine_tune(site: Site, schedule: FineTuning, work: Path, folder: Path) -> dic
     return record
 
 
-def _without_test_split(site: Site) -> Site:
+def without_test_split(site: Site) -> Site:
+    """The `site` with its test split set aside, which is kept for ``evaluate``."""
     is_test = site.cohort.rows["split"] == "test"
     return site.setting_aside(is_test, "in the test split", TEST_SPLIT)
 
