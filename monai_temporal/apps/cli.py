@@ -127,7 +127,10 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     summarise.add_argument("--date_order", type=_one_of("dmy", "mdy"), metavar="ORDER", help="dmy or mdy")
     serve = command("serve", _serve, "serve a trained bundle through MONAI Label")
     serve.add_argument("--bundle_root", type=_path, required=True, metavar="B", help="a trained bundle")
-    serve.add_argument("--studies", type=_path, required=True, metavar="FOLDER", help="the films, or a manifest")
+    serve.add_argument(
+        "--studies", type=_studies, required=True, metavar="FOLDER", help="the films, a manifest or a DICOMweb address"
+    )
+    serve.add_argument("--dicomweb_filter", metavar="PAIRS", help="what its films must match: BodyPartExamined=KNEE")
     serve.add_argument("--work_dir", type=_path, metavar="DIR", help="for the grades. Default: FOLDER/.monai_temporal")
     serve.add_argument("--port", type=_port, default=8000, metavar="N", help="default: %(default)s")
     serve.add_argument(
@@ -211,6 +214,10 @@ def _path(text: str) -> Path:
         return Path(text)
 
 
+def _studies(text: str) -> Path | str:
+    return text if text.startswith(("http://", "https://")) else _path(text)
+
+
 def _port(text: str) -> int:
     if not (text.isdecimal() and 0 < int(text) < 2**16):
         raise argparse.ArgumentTypeError(f"expected a number from 1 to 65535, got {text!r}")
@@ -267,7 +274,7 @@ def _summarise(bundle: str, films: Path, **options: Any) -> None:
     print(summarise(bundle, films, **options))
 
 
-def _serve(bundle_root: Path, studies: Path, host: str, port: int, work_dir: Path | None, **options: Any) -> None:
+def _serve(bundle_root: Path, studies: Path | str, host: str, port: int, work_dir: Path | None, **options: Any) -> None:
     from monai_temporal.apps.label.server import serve
 
     given = {name: value for name, value in options.items() if value is not None}

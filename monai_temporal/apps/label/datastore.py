@@ -3,134 +3,192 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 from monailabel.interfaces.datastore import Datastore
 
-from monai_temporal.apps.label.grader import Grader
-from monai_temporal.apps.label.studies import FINAL, SavedLabels, Studies
+from monai_temporal.apps.label.archive import Archive
+from monai_temporal.apps.label.dicomweb import UIDS, DicomWebStudies
+from monai_temporal.apps.label.reading_room import ReadingRoom
+from monai_temporal.apps.label.saved_labels import FINAL, SETTLED, Record
+from monai_temporal.apps.label.studies import ListedFilm
+from monai_temporal.apps.label.verdicts import State
 from monai_temporal.apps.label.volumes import film_volume
 from monai_temporal.utils.errors import InputError
+from monai_temporal.utils.files import write_json
+
+_ANSWERS = {"grade", "ungradable"}
 
 
 class FilmStore(Datastore):
     """A label's id is its image's. A grade comes as ``{"grade": 2}``, in a label's parameters or as its JSON file.
 
+    Its reader is the `reader` beside it, or else the `client_id` that MONAI Label's clients send.
+
     Args:
-        studies: the films.
-        work: the folder that holds the saved labels, and the films as NIfTI files.
-        grader: checks grades. None where the bundle outlines lungs.
+        archive: the films and what was saved for them.
+        room: takes grades. None where the bundle outlines lungs.
+        dicomweb: the server that the films come from, if they do.
     """
 
-    def __init__(self, studies: Studies, work: Path, grader: Grader | None) -> None:
-        self.studies = studies
-        self.work = work
-        self.grader = grader
-        self.labels = SavedLabels(work / "labels")
+    def __init__(self, archive: Archive, room: ReadingRoom | None, dicomweb: DicomWebStudies | None = None) -> None:
+        self.archive = archive
+        self.room = room
+        self.dicomweb = dicomweb
+
+    def film(self, image: str) -> ListedFilm:
+        """The film whose id is `image`. OHIF calls one from DICOMweb by the UID of its series."""
+        studies = self.archive.studies
+        if self.dicomweb and image not in studies.films:
+            image = next((name for name in studies.films if Path(name).parent.name == image), image)
+        return studies.film(image)
 
     def name(self) -> str:
-        return self.studies.source.name
+        return self.dicomweb.url if self.dicomweb else self.archive.studies.source.name
 
     def description(self) -> str:
         return "Radiographs"
 
     def refresh(self) -> None:
-        self.studies.refresh()
+        self.archive.refresh()
 
     def list_images(self) -> list[str]:
-        return self.studies.ids
+        return self.archive.studies.ids
 
     def get_labeled_images(self, label_tag: str | None = None, labels: Any = None) -> list[str]:
         """With a classifier, a film has its final label once it is graded, and not once it is outlined."""
         tag = label_tag or FINAL
-        content = "grades" if self.grader and tag == FINAL else "file"
-        done = {record["image"] for record in self.labels.all() if record["tag"] == tag and record[content]}
-        return [image for image in self.studies.ids if image in done]
+        if self.room and tag == FINAL:
+            verdicts = self.room.verdicts().items()
+            return [image for image, by_side in verdicts if all(verdict.state for verdict in by_side.values())]
+        return [film.id for film in self.archive.studies.films.values() if self._uploaded(film, tag)]
 
     def get_unlabeled_images(self, label_tag: str | None = None, labels: Any = None) -> list[str]:
         done = set(self.get_labeled_images(label_tag))
-        return [image for image in self.studies.ids if image not in done]
+        return [image for image in self.list_images() if image not in done]
+
+    def outlined_by(self, reader: Any) -> list[str]:
+        """The ids of the films for which this `reader` has saved a final label map."""
+        name = self.archive.reader(reader)
+        return [
+            film.id
+            for film in self.archive.studies.films.values()
+            if any(one.reader == name and _is_label_map(one) for one in self._records(film, FINAL))
+        ]
 
     def get_image_uri(self, image_id: str) -> str:
-        return str(film_volume(self.studies.of(image_id)["image"].iloc[0], self.work / "volumes"))
+        return str(film_volume(self.film(image_id).path, self.archive.work / "volumes"))
 
     def get_image(self, image_id: str, params: Any = None) -> bytes:
         return Path(self.get_image_uri(image_id)).read_bytes()
 
     def get_image_info(self, image_id: str) -> dict[str, Any]:
-        return {"name": Path(self.studies.of(image_id)["image"].iloc[0]).name + ".nii.gz"}
+        film = self.film(image_id)
+        info = {"name": Path(film.path).name + ".nii.gz"}
+        if self.dicomweb:
+            info |= dict(zip(UIDS, Path(film.id).with_suffix("").parts, strict=True))
+        return info
 
     def update_image_info(self, image_id: str, info: dict[str, Any]) -> None:
         if set(info) != {"strategy"}:  # MONAI Label notes when it served a film, and nothing here reads that
             self._unchangeable()
 
     def get_labels_by_image_id(self, image_id: str) -> dict[str, str]:
-        records = self.labels.all()
-        return {record["tag"]: image_id for record in records if record["image"] == image_id and record["file"]}
+        return {record.tag: image_id for record in self.archive.records(self.film(image_id)) if record.file}
 
     def get_label_by_image_id(self, image_id: str, tag: str) -> str:
-        return image_id if self.labels.file(image_id, tag) else ""
+        return image_id if self.get_label_uri(image_id, tag) else ""
 
     def get_label_uri(self, label_id: str, label_tag: str) -> str:
-        return str(self.labels.file(label_id, label_tag) or "")
+        """The label map that was saved last, or else the film's grades as they stand now."""
+        film = self.film(label_id)
+        record = self._uploaded(film, label_tag)
+        grades = self._grades(film) if label_tag == FINAL else {}
+        if grades and not (record and _is_label_map(record)):
+            path = self.archive.work / "volumes" / f"{self.archive.digest_of(film)[:24]}.json"
+            write_json(path, {"grade": grades if len(grades) > 1 else next(iter(grades.values()))})
+            return str(path)
+        return str(self.archive.labels.files / record.file) if record else ""
 
     def get_label(self, label_id: str, label_tag: str, params: Any = None) -> bytes | None:
-        file = self.labels.file(label_id, label_tag)
-        return file.read_bytes() if file else None
+        file = self.get_label_uri(label_id, label_tag)
+        return Path(file).read_bytes() if file else None
 
     def get_label_info(self, label_id: str, label_tag: str) -> dict[str, Any]:
-        record = self.labels.get(label_id, label_tag)
-        if not record:
+        film = self.film(label_id)
+        records = self._records(film, label_tag)
+        if not records:
             return {}
-        return record["info"] | {"grades": record["grades"]}
+        grades = self._grades(film) if label_tag == FINAL else records[-1].grades
+        readers = {record.reader: record.grades for record in records if record.grades}
+        return records[-1].info | {"grades": grades, "readers": readers}
 
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
         file = Path(label_filename)
-        tag = getattr(label_tag, "value", label_tag)  # MONAI Label passes text or an enum
         if file.suffix == ".json":
-            with suppress(ValueError, TypeError, KeyError):
-                label_info = {"grade": json.loads(file.read_bytes())["grade"]} | label_info
-            if "grade" not in label_info:
+            with suppress(ValueError, TypeError):
+                label_info = json.loads(file.read_bytes()) | label_info
+            if _ANSWERS.isdisjoint(label_info):
                 raise InputError('expected a label such as {"grade": 2}')
-        self.labels.save(image_id, tag, upload=file, **self._changes(image_id, label_info))
+        tag = getattr(label_tag, "value", label_tag)  # MONAI Label passes text or an enum
+        self._save(self.film(image_id), tag, label_info, upload=file)
         return image_id
 
     def update_label_info(self, label_id: str, label_tag: str, info: dict[str, Any]) -> None:
-        old = self.labels.get(label_id, label_tag)
-        if old:
-            info = old["info"] | info
-        self.labels.save(label_id, label_tag, **self._changes(label_id, info))
+        self._save(self.film(label_id), label_tag, info)
 
     def remove_label(self, label_id: str, label_tag: str) -> None:
-        if self.labels.get(label_id, label_tag):
-            self.labels.save(label_id, label_tag, grades={}, info={}, file="")
+        """Every reader's goes, and stays among their earlier values."""
+        film = self.film(label_id)
+        tags = (FINAL, SETTLED) if label_tag == FINAL else (label_tag,)
+        for record in self.archive.records(film):
+            if record.tag in tags:
+                self.archive.save(record.followed_by(grades={}, info={}, file=""))
 
-    def _changes(self, image: str, info: dict[str, Any]) -> dict[str, Any]:
-        rows = self.studies.of(image)
-        if "grade" not in info:
-            return {"info": info}
-        if not self.grader:
-            raise InputError("this bundle outlines lungs, and takes no grade")
-        return {"info": info, "grades": self.grader.checked(rows, info["grade"])}
+    def _save(self, film: ListedFilm, tag: str, info: dict[str, Any], upload: Path | None = None) -> None:
+        reader = info.get("reader") or info.get("client_id") or ""
+        changes = {}
+        if not _ANSWERS.isdisjoint(info):
+            if not self.room:
+                raise InputError("this bundle outlines lungs, and takes no grade")
+            changes = self.room.graded(film, reader, _answers(self.room, film, info), tag=tag)
+        with self.archive.labels.lock:
+            record = self.archive.record(film, tag, reader)
+            whole_info = info if upload else record.info | info
+            self.archive.save(record.followed_by(info=whole_info, **changes), upload)
+
+    def _records(self, film: ListedFilm, tag: str) -> list[Record]:
+        return [record for record in self.archive.records(film) if record.tag == tag]
+
+    def _uploaded(self, film: ListedFilm, tag: str) -> Record | None:
+        return next((record for record in reversed(self._records(film, tag)) if record.file), None)
+
+    def _grades(self, film: ListedFilm) -> dict[str, Any]:
+        verdicts = self.room.verdicts().get(film.id, {}) if self.room else {}
+        return {side: one.grade for side, one in verdicts.items() if one.state not in (State.NONE, State.DISPUTED)}
 
     def datalist(self) -> list[dict[str, Any]]:
         return [
-            {"image": self.studies.of(image)["image"].iloc[0], "label": self.get_label_uri(image, FINAL)}
+            {"image": self.film(image).path, "label": self.get_label_uri(image, FINAL)}
             for image in self.get_labeled_images()
         ]
 
     def status(self) -> dict[str, Any]:
-        tags = {record["tag"] for record in self.labels.all()}
+        tags = {FINAL, *(record.tag for record in self.archive.labels.all())} - {SETTLED}
         counts = {tag: len(self.get_labeled_images(tag)) for tag in sorted(tags)}
-        return {"total": len(self.studies.ids), "completed": counts.get(FINAL, 0), "label_tags": counts}
+        return {"total": len(self.archive.studies.films), "completed": counts[FINAL], "label_tags": counts}
 
     def json(self) -> dict[str, Any]:
-        objects = {image: {"image": {"ext": ".nii.gz", "info": {}}, "labels": {}} for image in self.studies.ids}
-        for record in self.labels.all():
-            if record["image"] in objects:
-                objects[record["image"]]["labels"][record["tag"]] = {"info": record["info"]}
+        objects = {}
+        for film in self.archive.studies.films.values():
+            labels: dict[str, dict[str, Any]] = defaultdict(dict)
+            for record in self.archive.records(film):
+                labels[record.tag]["info"] = record.info
+            objects[film.id] = {"image": {"ext": ".nii.gz", "info": {}}, "labels": labels}
         return {"name": self.name(), "description": self.description(), "objects": objects}
 
     def _unchangeable(self, *arguments: Any) -> NoReturn:
@@ -141,3 +199,22 @@ class FilmStore(Datastore):
     set_name = _unchangeable
     set_description = _unchangeable
     get_dataset_archive = _unchangeable
+
+
+def _is_label_map(record: Record) -> bool:
+    return bool(record.file) and not record.file.endswith(".json")
+
+
+def _answers(room: ReadingRoom, film: ListedFilm, info: Mapping[str, Any]) -> dict[str, Any]:
+    """A client's label as an answer for each of the film's sides."""
+    sides = room.sides(film)
+    if "grade" not in info and info["ungradable"] is True:
+        return dict.fromkeys(sides)
+    grade = info.get("grade")
+    is_by_side = isinstance(grade, Mapping) and (room.is_sided or "" in grade)
+    if not is_by_side:
+        room.scale.checked(grade)
+    answers = dict(grade) if is_by_side else {sides[0]: grade}  # type: ignore[arg-type]
+    if set(answers) != set(sides):
+        raise InputError(f"expected a grade for each of the sides {sides}, got {grade!r}")
+    return answers

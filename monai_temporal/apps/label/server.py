@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import redirect_stdout
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from monai_temporal.apps.label.studies import default_work_dir
+from monai_temporal.apps.label.studies import default_work_dir, is_address
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import write_text
 
@@ -14,17 +16,17 @@ MAIN = "from monai_temporal.apps.label.app import RadiographApp\n"
 
 
 def serve(
-    bundle_root: Path, studies: Path, *, host: str, port: int, work_dir: Path | None = None, **reading: Any
+    bundle_root: Path, studies: Path | str, *, host: str, port: int, work_dir: Path | None = None, **reading: Any
 ) -> None:
     """Serve a bundle until the process is stopped.
 
     Args:
         bundle_root: a trained bundle's folder.
-        studies: a folder of films, or a manifest.
+        studies: a folder of films, a manifest, or a DICOMweb server's address.
         host: the address to listen on. Any but a loopback one lets other machines in, with no login.
         port: the port to listen on.
         work_dir: takes the grades and the fine-tuned bundles. By default a hidden folder in the studies.
-        reading: how the studies are read, such as `image_root` and `join`, each as the command line's text.
+        reading: how the studies are read, such as `join` and `dicomweb_filter`, each as the command line's text.
     """
     if find_spec("monailabel") is None:
         raise InputError("MONAI Label is not installed here. Run `make label`, and use .venv-label/bin/monai-temporal.")
@@ -33,9 +35,10 @@ def serve(
 
     from monai_temporal.apps.label.guard import is_loopback
 
-    if not studies.exists():
-        raise InputError(f"--studies {studies}: no such folder")
-    studies = studies.resolve()
+    if not is_address(studies):
+        if not Path(studies).exists():
+            raise InputError(f"--studies {studies}: no such folder")
+        studies = Path(studies).resolve()
     work = (work_dir or default_work_dir(studies)).resolve()
     conf = {"bundle_root": str(bundle_root.resolve()), "work_dir": str(work), "remote": str(not is_loopback(host))}
     conf.update({name: str(value) for name, value in reading.items()})
@@ -45,6 +48,8 @@ def serve(
     command = Main()
     options = command.args_parser().parse_args(["start_server", *words, "--log_level=warning"])
     options.conf = list(conf.items())
+    with redirect_stdout(None):  # it says that it allows every origin, which the guard doesn't
+        import_module("monailabel.app")  # now, so that the address opens as soon as it is printed
     address = f"[{host}]" if ":" in host else host
     print(f"Open http://{address}:{port}/\nGrades are saved in {work}", flush=True)
     command.action_start_server(options)

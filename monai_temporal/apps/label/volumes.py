@@ -1,10 +1,11 @@
-"""Films and label maps as NIfTI files of one geometry, so that a viewer lays them over each other."""
+"""Films and label maps as files of one geometry, so that a viewer lays them over each other."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 import nibabel as nib
+import nrrd
 import numpy as np
 import torch
 from torch.nn import functional as F
@@ -22,6 +23,17 @@ def write_slice(pixels: np.ndarray, path: Path) -> None:
     """
     with atomic_path(path) as partial:
         nib.save(nib.Nifti1Image(pixels.T[..., None], np.diag([-1.0, -1.0, 1.0, 1.0])), partial)
+
+
+def write_nrrd_slice(pixels: np.ndarray, path: Path) -> None:
+    """As :func:`write_slice`, but as the uncompressed NRRD file that OHIF asks for.
+
+    Args:
+        pixels: upright, (H, W).
+        path: the NRRD file.
+    """
+    header = {"space": "left-posterior-superior", "space directions": np.eye(3), "space origin": np.zeros(3)}
+    nrrd.write(str(path), pixels.T[..., None], header | {"encoding": "raw"})
 
 
 def film_volume(image: str, folder: Path) -> Path:

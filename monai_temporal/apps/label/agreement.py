@@ -1,0 +1,53 @@
+"""How well each two readers agree."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import cohen_kappa_score
+
+from monai_temporal.apps.label.scales import Scale
+from monai_temporal.apps.label.verdicts import Verdicts
+
+
+def agreement(verdicts: Verdicts, scale: Scale) -> list[dict[str, Any]]:
+    """A row for each two readers who have graded the same chests or knees. The manifest counts as one.
+
+    Args:
+        verdicts: hold each reader's own grades. Settlements and what can't be graded play no part.
+        scale: on which they were given.
+
+    Returns:
+        The two `readers`, the `count` of grades that they share, the share of them that are the `same`, and further
+        `figures` by name: Cohen's kappa for classes, with quadratic weights if they are ordered, and for values the
+        mean absolute difference and Pearson's r. A figure is None where it isn't defined.
+    """
+    pairs = defaultdict(list)
+    for by_side in verdicts.values():
+        for verdict in by_side.values():
+            readings = list(verdict.readings)
+            if verdict.listed and not verdict.is_from_export:
+                readings.append(verdict.listed)
+            numbers = {one.reader: scale.number(one.grade) for one in readings if one.grade is not None}
+            known = [reader for reader, number in numbers.items() if number is not None]
+            for first, second in combinations(known, 2):
+                pairs[first, second].append((numbers[first], numbers[second]))
+    return [{"readers": list(readers)} | _figures(np.array(pairs[readers]), scale) for readers in sorted(pairs)]
+
+
+def _figures(pairs: np.ndarray, scale: Scale) -> dict[str, Any]:
+    first, second = pairs.T
+    figures: dict[str, float | None] = {}
+    if scale.classes:
+        weights = "quadratic" if scale.task.kind == "ordinal" else None
+        name = "Quadratic kappa" if weights else "Kappa"
+        figures[name] = None
+        if np.ptp(pairs):
+            figures[name] = float(cohen_kappa_score(first, second, labels=range(len(scale.classes)), weights=weights))
+    else:
+        figures["Mean difference"] = float(np.abs(first - second).mean())
+        figures["Correlation"] = float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else None
+    return {"count": len(pairs), "same": float((first == second).mean()), "figures": figures}

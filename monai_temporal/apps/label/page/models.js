@@ -1,0 +1,96 @@
+// Fine-tuning in the background, and the choice between the served model and its fine-tuned forms.
+
+import { call, get } from "./api.js";
+import { $, counted, element, percent } from "./dom.js";
+import { act, refresh } from "./reading.js";
+import { announce, on } from "./state.js";
+
+let lastSeen = null; // the model in use and the fine-tuning's status, when the server last reported
+
+function choice(number, title, inUse, ...details) {
+  const button = element("button", { disabled: number === inUse }, number === inUse ? "In use" : "Use this one");
+  button.onclick = () => attempt(async () => draw(await call("PUT", "review/models", { number })));
+  return element("section", { className: "part" }, element("h3", {}, title, button), ...details);
+}
+
+function tunedChoice(record, inUse) {
+  const { number, trained_images: count, verdict, losses = [], caveats = [], left_out: leftOut = [] } = record;
+  const reason = record.held_out_patients ? "it did no better" : "nothing shows that it is better";
+  const names = leftOut.map(({ image, side, reason }) => element("small", {}, `${image} ${side}: ${reason}`));
+  return choice(
+    number,
+    `Model ${number}, from ${counted(count ?? 0, "image")}`,
+    inUse,
+    element("p", {}, verdict),
+    record.adopted === false && element("p", { className: "warning" }, `It was not put to use, since ${reason}.`),
+    ...[...losses, ...caveats].map((text) => element("p", { className: "warning" }, text)),
+    names.length > 0 && element("details", {}, element("summary", {}, `${counted(names.length, "grade")} left out`), ...names),
+    element("small", {}, record.bundle),
+  );
+}
+
+function draw({ in_use: inUse, tuned }) {
+  const choices = tuned.map((record) => tunedChoice(record, inUse)).reverse();
+  $("models").replaceChildren(...choices, choice(0, "The served model", inUse));
+}
+
+async function attempt(action) {
+  try {
+    await action();
+  } catch (error) {
+    $("training").textContent = error.message;
+  }
+  announce("worklist");
+}
+
+const load = () => attempt(async () => draw(await get("review/models")));
+
+function trainingWords({ status, stage, epoch, total_epochs: total, error }) {
+  if (status === "ERROR") return `Fine-tuning failed: ${error}`;
+  if (status === "STOPPED") return "Fine-tuning was stopped, and the model is as it was.";
+  if (status === "DONE") return "Fine-tuning has finished.";
+  if (!status) return "";
+  return `${stage ?? "Starting"}${stage === "Training" ? `: ${percent(epoch / total)}` : "…"}`;
+}
+
+function drawTraining({ training, model }) {
+  const isRunning = ["SUBMITTED", "RUNNING"].includes(training.status);
+  $("training").textContent = trainingWords(training);
+  $("training-state").textContent = isRunning ? `Fine-tuning · ${trainingWords(training)}` : "";
+  $("train").disabled = isRunning;
+  $("stop").hidden = !isRunning;
+  $("training-bar").hidden = !isRunning;
+  if (training.epoch) $("training-bar").value = training.epoch / training.total_epochs;
+  else $("training-bar").removeAttribute("value");
+  $("open-models").textContent = model ? `Model ${model}` : "Model";
+  const hasEnded = lastSeen && training.status && !isRunning && lastSeen.run !== `${training.id} ${training.status}`;
+  if (hasEnded) {
+    $("training-state").dataset.ended = training.status === "DONE" ? "Fine-tuning has finished: see Model" : trainingWords(training);
+    load();
+  }
+  if (!isRunning) $("training-state").textContent = $("training-state").dataset.ended ?? "";
+  if (lastSeen && lastSeen.model !== model) act(refresh);
+  lastSeen = { model, run: `${training.id} ${training.status}` };
+}
+
+function openModels() {
+  delete $("training-state").dataset.ended;
+  if (!$("models-dialog").open) $("models-dialog").showModal();
+  load();
+}
+
+export function train() {
+  openModels();
+  if ($("train").disabled) return;
+  $("train").disabled = true;
+  $("training").textContent = "Starting…";
+  const epochs = $("epochs").valueAsNumber;
+  attempt(() => call("POST", "train/classification", epochs ? { epochs } : {}));
+}
+
+export function startModels() {
+  $("open-models").onclick = openModels;
+  $("train").onclick = train;
+  $("stop").onclick = () => attempt(() => call("DELETE", "train/"));
+  on("progress", drawTraining);
+}
