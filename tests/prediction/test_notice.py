@@ -54,7 +54,8 @@ def in_evaluation(bundle, films, folder):
 def in_monai_label(bundle, films, folder):
     grader = Grader(bundle, folder, "cpu")
     studies = Studies(films)
-    grader.uncertainties(studies, studies.ids)
+    for image in studies.ids:
+        grader.examine(studies.of(image))
     assert grader.notice() == grader.notice()
 
 
