@@ -1,5 +1,6 @@
 """A real MONAI Label server on loopback, and a client for it."""
 
+import io
 import json
 import socket
 import subprocess
@@ -8,12 +9,14 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pandas as pd
 import requests
 from running import free_port
 
 
 class Client:
     def __init__(self, port):
+        self.port = port
         self.url = f"http://127.0.0.1:{port}"
 
     def call(self, method, path, *, headers=None, json=None, files=None, data=None, **query):
@@ -33,8 +36,12 @@ class Client:
     def next(self):
         return self.ok("POST", "/activelearning/uncertainty", json={}).json()["id"]
 
-    def save(self, image, grade):
-        label = ("grade.json", json.dumps({"grade": grade}))
+    def export(self):
+        """The export's cells as text."""
+        return pd.read_csv(io.BytesIO(self.ok("GET", "/review/manifest.csv").content), dtype=str).fillna("")
+
+    def save(self, image, grade, **more):
+        label = ("grade.json", json.dumps({"grade": grade, **more}))
         return self.call("PUT", "/datastore/label", image=image, files={"label": label})
 
 
@@ -43,8 +50,8 @@ def serve_command(bundle, studies):
 
 
 @contextmanager
-def started(command, log):
-    port = free_port()
+def started(command, log, port=None):
+    port = port or free_port()
     with log.open("w") as file, subprocess.Popen([*command, "--port", str(port)], stdout=file, stderr=file) as server:
         try:
             for _ in range(1200):

@@ -20,6 +20,7 @@ from scipy.stats import entropy
 pytest.importorskip("monailabel", reason="needs MONAI Label: `make test-label` installs it and runs these")
 
 import psutil
+from reading_page import Page
 from serving import serve_command, started
 
 from monai_temporal.apps.label.guard import Guard
@@ -84,12 +85,17 @@ def test_the_heat_map_is_a_segmentation_on_the_served_film(knees):
 
 def test_a_mistake_gets_its_cause_and_no_prediction(knees, knee_manifest):
     client, elsewhere = knees[0], str(knee_manifest.parent / "images" / "P0-0000_0.png")
+    stale = {"image": "c.png", "digest": "another", "grades": {"": 1}}
     cases = [
         (client.call("POST", "/infer/classification", image="absent.png"), 404, "there is no image 'absent.png'"),
         (client.call("POST", "/infer/classification", image=elsewhere), 404, "there is no image"),
         (client.call("POST", "/infer/classification", image="broken.png"), 400, "broken.png"),
         (client.call("POST", "/infer/clasification", image="c.png"), 400, "Did you mean classification?"),
         (client.save("c.png", 7), 400, "expected a grade from 0 to 4"),
+        (client.save("c.png", None), 400, "expected a grade from 0 to 4"),
+        (client.save("c.png", 1, reader="Manifest"), 400, "expected a name"),
+        (client.call("PUT", "/review/grade", json=stale), 400, "has changed since it was shown"),
+        (client.call("GET", "/review/page/index.html"), 404, "no part"),
         (client.save("both.png", 2), 400, "a grade for each of the sides"),
         (client.call("POST", "/train/classification", run_sync=True), 400, "no grade has been saved"),
         (client.call("DELETE", "/datastore/image", id="c.png"), 400, "never changes"),
@@ -115,31 +121,22 @@ def test_other_machines_are_answered_only_by_choice(remote):
     assert (Guard(None, remote=remote).refusal(HTTPConnection(scope)) is None) == remote
 
 
-def test_the_page_takes_grades_from_the_keyboard_most_uncertain_first(knees, expected, browser):
-    from selenium.webdriver.support.wait import WebDriverWait
-
-    def text(selector):
-        return browser.find_element("css selector", selector).text
-
-    def press(key=""):
-        browser.find_element("css selector", "body").send_keys(key)
-        WebDriverWait(browser, 60).until(lambda _: text("#name") and text("#status") != "Working…")
-
+def test_films_are_ranked_in_the_background_and_come_most_uncertain_first(knees, expected, browser):
     doubts = pd.Series(entropy(probabilities(expected), axis=1), expected.index).groupby(level=0).max()
-    browser.get(knees[0].url)
-    press()
+    page = Page(browser, knees[0].url)
+    page.until(lambda: knees[0].ok("GET", "/review/worklist").json()["counts"]["ranked"] == 7)
+    assert knees[0].next() == doubts.idxmax()
+    page = Page(browser, knees[0].url)
     for image in doubts.sort_values(ascending=False).index:
-        assert text("#name") == image
-        assert text(".p") == f"{expected['p_0'][[image]].iloc[0]:.0%}"
-        assert all(browser.execute_script("return [...document.images].map(i => !i.hidden && i.naturalWidth)"))
-        for key in "34"[: len(expected.loc[[image]])]:
-            press(key)
-    assert text("#progress") == "6 of 7 films graded" and "No usable film" in text("#name")
-    assert not browser.get_log("browser")
+        assert page.film == image
+        assert page.texts(".p")[0] == f"{expected['p_0'][[image]].iloc[0]:.0%}"
+        page.press(*"34"[: len(expected.loc[[image]])])
+    page.wait_for("#progress", "6 read by you, 0 to go · 6 of 7 graded")
+    assert "No film is left" in page.text("#empty")
+    assert not page.errors()
     saved = knees[0].ok("GET", "/datastore/label/info", label="both.png", tag="final").json()
     assert saved["grades"] == {"R": 3, "L": 4}
-    press("t")
-    assert "Fine-tuned on 7 images. No patient was held out" in text("#status")
+    assert knees[0].ok("GET", "/datastore/label", label="c.png", tag="final").json() == {"grade": 3}
 
 
 def test_the_loop_from_monailabel_start_server(chest_run, chest_manifest, tmp_path):
@@ -169,9 +166,12 @@ def test_the_loop_from_monailabel_start_server(chest_run, chest_manifest, tmp_pa
         while (task := client.ok("GET", "/train/").json())["status"] in ("SUBMITTED", "RUNNING"):
             time.sleep(0.2)
         assert task["status"] == "DONE", task["details"]
+        assert all(client.infer(image)["p_1"] == risk for image, risk in before.items())
+        client.ok("PUT", "/review/models", json={"number": 1})
         assert all(client.infer(image)["p_1"] > risk for image, risk in before.items())
         stats = client.ok("GET", "/info/").json()["train_stats"]["classification"]
-        assert stats["trained_images"] == 16 and "No patient was held out" in stats["verdict"]
+        assert stats["trained_images"] == truth["patient_id"][list(before)].nunique()
+        assert "No patient was held out" in stats["verdict"]
         exported = client.ok("GET", "/review/manifest.csv").content
     (tmp_path / "grades.csv").write_bytes(exported)
     assert pd.read_csv(io.BytesIO(exported))["ventilation"].sum() == 16
@@ -230,11 +230,8 @@ def test_the_answer_carries_the_models_standing(doubtful):
 
 
 def test_the_page_shows_the_doubts_with_the_answer(doubtful, browser):
-    from selenium.webdriver.support.wait import WebDriverWait
-
-    browser.get(doubtful.url)
-    WebDriverWait(browser, 60).until(lambda _: browser.find_element("id", "name").text)
-    shown = browser.find_element("id", "predictions").text
-    assert "Not ruled out" in shown
-    assert "no better than chance" in shown
-    assert "on 60 patients" in browser.find_element("id", "standing").text
+    page = Page(browser, doubtful.url)
+    assert "Not ruled out" in page.text("#answers")
+    assert "no better than chance" in page.text("#answers")
+    assert [text.split()[1] for text in page.texts(".choice")] == ["no", "yes"]
+    page.wait_for("#standing", "on 60 patients")
