@@ -21,7 +21,7 @@ def serve(
     """Serve a bundle until the process is stopped.
 
     Args:
-        bundle_root: a trained bundle's folder.
+        bundle_root: a trained bundle's folder, or a shipped one's name.
         studies: a folder of films, a manifest, or a DICOMweb server's address.
         host: the address to listen on. Any but a loopback one lets other machines in, with no login.
         port: the port to listen on.
@@ -34,13 +34,18 @@ def serve(
     from monailabel.main import Main
 
     from monai_temporal.apps.label.guard import is_loopback
+    from monai_temporal.bundle.reader import Bundle
 
     if not is_address(studies):
         if not Path(studies).exists():
             raise InputError(f"--studies {studies}: no such folder")
         studies = Path(studies).resolve()
     work = (work_dir or default_work_dir(studies)).resolve()
-    conf = {"bundle_root": str(bundle_root.resolve()), "work_dir": str(work), "remote": str(not is_loopback(host))}
+    conf = {
+        "bundle_root": str(Bundle.open(bundle_root).root.resolve()),
+        "work_dir": str(work),
+        "remote": str(not is_loopback(host)),
+    }
     conf.update({name: str(value) for name, value in reading.items()})
     write_text(work / "app" / "main.py", MAIN)
     app_instance(str(work / "app"), str(studies), conf)  # inside the server, a user's error would be a traceback

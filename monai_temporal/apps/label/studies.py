@@ -100,7 +100,7 @@ class ListedFilm:
         for column in TIME_COLUMNS:
             cell = self.cells[0].get(column)
             if cell:
-                return cell.replace("T", " ") if column == "date" else f"{column} {float(cell):.4g}"
+                return cell.replace("T", " ") if column == "date" else f"{column} {round(float(cell), 1):.10g}"
         return ""
 
 

@@ -16,7 +16,7 @@ from monai_temporal.apps.label.export import NO_PATIENT
 from monai_temporal.apps.label.reading_room import ReadingRoom
 from monai_temporal.apps.label.verdicts import State, Verdicts
 from monai_temporal.cohort.cohort import Cohort
-from monai_temporal.reporting.fine_tuning import ORIGINAL
+from monai_temporal.reporting.fine_tuning import FINE_TUNED, ORIGINAL
 from monai_temporal.training.fine_tuning import FineTuning
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import read_json, write_json
@@ -89,7 +89,7 @@ def tune(room: ReadingRoom, schedule: FineTuning) -> dict[str, Any]:
             number = bundles.numbers[-1] + 1
             with new_folder(bundles.root(number)) as folder:
                 record = fine_tune(site, schedule, Path(copies), folder, handlers=[progress])
-                adopted = bool(record["held_out_patients"]) and record["kept"] != ORIGINAL
+                adopted = _is_better(record)
                 lacks_patients = site.cohort.rows["patient_id"].str.startswith(NO_PATIENT).any()
                 caveats = [_NO_PATIENTS] if lacks_patients and record["held_out_patients"] else []
                 write_json(bundles.remarks_file(number), {"adopted": adopted, "left_out": left_out, "caveats": caveats})
@@ -99,6 +99,17 @@ def tune(room: ReadingRoom, schedule: FineTuning) -> dict[str, Any]:
         if adopted:
             bundles.use(number)
     return bundles.record(number)
+
+
+def _is_better(record: dict[str, Any]) -> bool:
+    """``finetune`` goes by the main metric. A reader sees the answers, so those must not be right less often either."""
+    if not record["held_out_patients"] or record["kept"] == ORIGINAL:
+        return False
+    before = record["before"]
+    kept = record["after" if record["kept"] == FINE_TUNED else "recalibrated"]
+    if "accuracy" in before:
+        return kept["accuracy"]["value"] >= before["accuracy"]["value"]
+    return kept["mae"]["value"] <= before["mae"]["value"]
 
 
 def _site(room: ReadingRoom, verdicts: Verdicts) -> Site:

@@ -53,8 +53,10 @@ class Worklist:
         self.filters = {film.id: self._filters(film) for film in self.studies.films.values()}
 
     def counts(self) -> dict[str, int]:
-        """How many films pass each filter, whatever is searched for, and how many are `ranked`."""
-        return dict(Counter(name for names in self.filters.values() for name in names)) | {"ranked": len(self.ranked)}
+        """How many films pass each filter, whatever is searched for, are `ranked`, and have `no_patient`."""
+        passing = Counter(name for names in self.filters.values() for name in names)
+        no_patient = sum(not film.patient_id for film in self.studies.films.values())
+        return dict(passing) | {"ranked": len(self.ranked), "no_patient": no_patient}
 
     def films(self) -> list[ListedFilm]:
         """Those of the selection, in its order. Films that aren't ranked yet come after those that are."""

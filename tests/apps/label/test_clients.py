@@ -108,7 +108,7 @@ def test_the_slicer_plugins_requests_from_the_next_sample_to_a_saved_label(serve
     assert slicer.next_sample("uncertainty", {})["id"] != sample["id"]
 
     slicer.save_label(sample["id"], str(tmp_path / "label.nii.gz"), params={"grade": 2})
-    assert slicer.infer("classification", sample["id"], {})[1]["prediction"] in range(5)
+    assert json.loads(slicer.infer("classification", sample["id"], {})[1])["prediction"] in range(5)
     assert slicer.info()["datastore"]["completed"] == 1
     assert server.ok("GET", "/datastore/label/info", label=sample["id"], tag="final").json()["readers"] == {
         "user-xyz": {"": 2}

@@ -165,6 +165,8 @@ def test_the_viewer_fills_the_window_and_zooms_pans_inverts_and_shows_heat(serve
     assert np.abs(page.picture()[:, 40:] - whole[:, :-40]).mean() < 0.5
     ActionChains(browser).scroll_from_origin(ScrollOrigin.from_element(page.find("#present canvas")), 0, -400).perform()
     page.until(lambda: (page.picture()[..., 3] == 255).all())
+    page.press("r", "a")
+    assert page.picture()[shown][:, 0].std() > whole[shown][:, 0].std()
     page.press("r")
     assert np.array_equal(page.picture(), whole)
     assert not page.errors()

@@ -49,8 +49,8 @@ def test_a_model_that_does_no_better_on_held_out_patients_is_not_put_to_use(ches
     table = edited(site, lambda table: table[["image"]], tmp_path / "site.csv")
     room = graded_room(chest_run / "bundle", table, own_answers, tmp_path)
     record = tune(room, FineTuning(epochs=1, learning_rate=0.3))
-    assert record["after"]["auc"]["value"] < record["before"]["auc"]["value"]
-    assert record["kept"] != "fine-tuned"
+    assert record["after"]["accuracy"]["value"] < record["before"]["accuracy"]["value"]
+    assert not record["adopted"] and room.grader.bundles.in_use == 0
     np.testing.assert_array_equal(room.grader.model.predict(site)["prediction"], own_answers)
     assert "no patient id" in record["caveats"][0]
 

@@ -39,7 +39,8 @@ function othersSay(part) {
 }
 
 function section(part, place) {
-  const title = state.setup.sided ? capital(partName(part)) : state.setup.target;
+  const { sided, scale, target } = state.setup;
+  const title = sided ? capital(partName(part)) : capital(scale === "lungs" ? "lungs" : target);
   const mine = element("span", { className: "mine" }, part.mine ? `You: ${part.mine.text}` : "");
   const ungradable = element("button", { className: "ungradable" }, "Ungradable ", key("U"));
   ungradable.onclick = () => act(() => answer(place, null));
@@ -77,14 +78,14 @@ function draw() {
 
 function drawHeading() {
   const { film } = state;
-  $("name").textContent = film?.id ?? "";
+  $("name").replaceChildren(element("bdi", { title: film?.id ?? "" }, film?.id ?? ""));
   $("about").textContent = [film?.patient && `Patient ${film.patient}`, film?.when].filter(Boolean).join(" · ");
   $("note").blur(); // which saves what was typed for the film before
   $("note").value = film?.note ?? "";
   $("note").dataset.image = film?.id ?? "";
   $("note").hidden = !film;
   $("actions").hidden = false;
-  $("next-visit").hidden = !film?.next_visit;
+  $("next-visit").disabled = !film?.next_visit;
 }
 
 async function saveNote() {

@@ -40,6 +40,7 @@ const KEYS = [
   ["+", "+", "Zoom in", click("zoom-in")],
   ["-", "-", "Zoom out", click("zoom-out")],
   ["j", "J", "Fill the window with the joint that is asked for", click("joint")],
+  ["a", "A", "Set each film's window from the joint or the chest", click("auto")],
   ["r", "R", "Reset the zoom and the window", click("reset")],
   ["i", "I", "Invert", click("invert")],
   ["h", "H", "Heat map", click("heat")],

@@ -5,6 +5,7 @@ import { $, counted, element, percent } from "./dom.js";
 import { act, refresh } from "./reading.js";
 import { announce, on } from "./state.js";
 
+let news = ""; // that a fine-tuning has ended, until the reader has looked
 let lastSeen = null; // the model in use and the fine-tuning's status, when the server last reported
 
 function choice(number, title, inUse, ...details) {
@@ -16,12 +17,15 @@ function choice(number, title, inUse, ...details) {
 function tunedChoice(record, inUse) {
   const { number, trained_images: count, verdict, losses = [], caveats = [], left_out: leftOut = [] } = record;
   const reason = record.held_out_patients ? "it did no better" : "nothing shows that it is better";
+  const kept = record[{ "fine-tuned": "after", recalibrated: "recalibrated" }[record.kept]] ?? record.after;
+  const accuracy = kept?.accuracy && [record.before, kept].map((figures) => percent(figures.accuracy.value));
   const names = leftOut.map(({ image, side, reason }) => element("small", {}, `${image} ${side}: ${reason}`));
   return choice(
     number,
     `Model ${number}, from ${counted(count ?? 0, "image")}`,
     inUse,
     element("p", {}, verdict),
+    accuracy && element("p", {}, `The held-out accuracy went from ${accuracy[0]} to ${accuracy[1]}.`),
     record.adopted === false && element("p", { className: "warning" }, `It was not put to use, since ${reason}.`),
     ...[...losses, ...caveats].map((text) => element("p", { className: "warning" }, text)),
     names.length > 0 && element("details", {}, element("summary", {}, `${counted(names.length, "grade")} left out`), ...names),
@@ -56,7 +60,6 @@ function trainingWords({ status, stage, epoch, total_epochs: total, error }) {
 function drawTraining({ training, model }) {
   const isRunning = ["SUBMITTED", "RUNNING"].includes(training.status);
   $("training").textContent = trainingWords(training);
-  $("training-state").textContent = isRunning ? `Fine-tuning · ${trainingWords(training)}` : "";
   $("train").disabled = isRunning;
   $("stop").hidden = !isRunning;
   $("training-bar").hidden = !isRunning;
@@ -65,16 +68,16 @@ function drawTraining({ training, model }) {
   $("open-models").textContent = model ? `Model ${model}` : "Model";
   const hasEnded = lastSeen && training.status && !isRunning && lastSeen.run !== `${training.id} ${training.status}`;
   if (hasEnded) {
-    $("training-state").dataset.ended = training.status === "DONE" ? "Fine-tuning has finished: see Model" : trainingWords(training);
+    news = `Fine-tuning has ${training.status === "DONE" ? "finished" : "stopped"}: see Model`;
     load();
   }
-  if (!isRunning) $("training-state").textContent = $("training-state").dataset.ended ?? "";
+  if ($("models-dialog").open) news = "";
+  $("training-state").textContent = isRunning ? `Fine-tuning · ${trainingWords(training)}` : news;
   if (lastSeen && lastSeen.model !== model) act(refresh);
   lastSeen = { model, run: `${training.id} ${training.status}` };
 }
 
 function openModels() {
-  delete $("training-state").dataset.ended;
   if (!$("models-dialog").open) $("models-dialog").showModal();
   load();
 }

@@ -3,14 +3,14 @@
 import { startAgreement } from "./agreement.js";
 import { startAnswers } from "./answers.js";
 import { get } from "./api.js";
-import { $, setPressed } from "./dom.js";
+import { $, counted, setPressed } from "./dom.js";
 import { startHistory } from "./history.js";
 import { startKeys } from "./keys.js";
 import { startModels } from "./models.js";
 import { askForReader, findReader } from "./reader.js";
-import { act, back, forgetUpcoming, open, refresh, restart, skip } from "./reading.js";
+import { act, back, forgetUpcoming, open, refresh, restart, say, skip } from "./reading.js";
 import { startStage } from "./stage.js";
-import { remember, settings, state } from "./state.js";
+import { on, remember, settings, state } from "./state.js";
 import { startWorklist } from "./worklist.js";
 
 async function toggleBlind() {
@@ -27,6 +27,16 @@ async function changeReader() {
   await restart();
 }
 
+/** What the export does that a reader might not expect. */
+function explainExport({ counts }) {
+  const remarks = [
+    counts.disagreeing && `No label is exported where grades disagree: ${counted(counts.disagreeing, "film")}.`,
+    counts.no_patient && `With no patient id, each of ${counted(counts.no_patient, "film")} is exported as a patient of
+      its own. If a patient has several, give them one id before you train.`,
+  ];
+  $("export").onclick = () => say(remarks.filter(Boolean).join(" "));
+}
+
 act(async () => {
   state.setup = await get("review/setup");
   $("title").textContent = state.setup.name;
@@ -41,5 +51,6 @@ act(async () => {
   $("next-visit").onclick = () => act(() => open(state.film.next_visit));
   $("blind").onclick = () => act(toggleBlind);
   $("change-reader").onclick = () => act(changeReader);
+  on("progress", explainExport);
   await restart();
 });

@@ -9,6 +9,7 @@ import { askedScore, capital, partName, settles } from "./wording.js";
 const present = new Viewer($("present"));
 const prior = new Viewer($("prior"));
 const viewers = [present, prior];
+const WHOLE = [0, 0, 1, 1];
 const HALVES = { R: [0, 0, 0.5, 1], L: [0.5, 0, 1, 1] }; // the patient's right is on the picture's left
 let priorVisit = null;
 let framedSide = null;
@@ -79,16 +80,16 @@ function marks() {
     text: capital(partName(part)) + (part.mine ? `: ${part.mine.text}` : ""),
     asked: place === asked,
   }));
-  const isWholeFilm = ([x0, y0, x1, y1]) => x1 - x0 > 0.85 && y1 - y0 > 0.85;
-  return all.filter(({ box }) => box && !isWholeFilm(box));
+  const isAlone = ([x0, , x1]) => all.length === 1 && (x1 - x0 > 0.7 || !film.parts[0].side);
+  return all.filter(({ box }) => box && !isAlone(box));
 }
 
 function question() {
   const part = state.film?.parts[state.asked];
   if (!part) return "";
   const verb = settles(part) ? "Settle" : "Grade";
-  if (state.setup.scale === "lungs") return askedScore()?.title ?? "";
-  if (!state.setup.sided) return state.failure || settles(part) ? `${verb} this film` : "";
+  if (state.setup.scale === "lungs") return `${settles(part) ? "Settle · " : ""}${askedScore()?.title ?? ""}`;
+  if (!part.side && !state.failure && !settles(part)) return "";
   return `${verb} the ${partName(part).replace(/right|left/, (side) => side.toUpperCase())}`;
 }
 
@@ -99,19 +100,23 @@ function widened([x0, y0, x1, y1]) {
 }
 
 /** A reader who has zoomed in on one knee must not be left looking at it while the other is asked for. */
-function frameAsked() {
-  const part = state.film?.parts[state.asked];
-  if (!part || part.side === framedSide) return;
+function frameAsked(again = false) {
+  const parts = state.film?.parts ?? [];
+  const part = parts[state.asked] ?? parts.find(({ side }) => side === framedSide) ?? parts[0];
+  if (!part || (part.side === framedSide && !again)) return;
   framedSide = part.side;
-  const box = boxOf(part, state.film.parts);
-  present.frame(settings.joint && box ? widened(box) : undefined);
+  look(present, boxOf(part, state.film.parts));
   framePrior();
+}
+
+function look(viewer, box) {
+  viewer.frame(settings.joint && state.setup.sided && box ? widened(box) : undefined);
+  if (settings.auto) viewer.windowOn(box ?? WHOLE);
 }
 
 function framePrior() {
   const parts = state.course.find(({ id }) => id === priorVisit?.id)?.parts ?? [];
-  const box = (parts.find(({ side }) => side === framedSide) ?? parts[0])?.box;
-  prior.frame(settings.joint && box ? widened(box) : undefined);
+  look(prior, (parts.find(({ side }) => side === framedSide) ?? parts[0])?.box);
 }
 
 function drawTools() {
@@ -121,6 +126,7 @@ function drawTools() {
   setPressed($("heat"), settings.heat);
   setPressed($("compare"), Boolean(shownPrior()));
   setPressed($("joint"), settings.joint);
+  setPressed($("auto"), settings.auto);
   $("heat").disabled = !hasHeat();
   $("compare").disabled = !priorVisit;
 }
@@ -142,11 +148,10 @@ function setWindowing(windowing) {
   $("viewers").className = windowing ? "windowing" : "";
 }
 
-function setJoint(joint) {
-  remember({ joint });
-  framedSide = null;
-  present.frame();
-  frameAsked();
+function setLook(changes) {
+  remember(changes);
+  if (changes.auto === false) viewers.forEach((viewer) => viewer.windowOn(null));
+  frameAsked(true);
 }
 
 const TOOLS = {
@@ -155,11 +160,9 @@ const TOOLS = {
   "zoom-in": () => viewers.forEach((viewer) => viewer.zoom(1.25)),
   "zoom-out": () => viewers.forEach((viewer) => viewer.zoom(0.8)),
   actual: () => viewers.forEach((viewer) => viewer.actualSize()),
-  joint: () => setJoint(!settings.joint),
-  reset: () => {
-    setJoint(false);
-    viewers.forEach((viewer) => viewer.reset());
-  },
+  joint: () => setLook({ joint: !settings.joint }),
+  auto: () => setLook({ auto: !settings.auto }),
+  reset: () => setLook({ joint: false, auto: false }),
   invert: () => viewers.forEach((viewer) => viewer.invert(!viewer.inverted)),
   heat: () => {
     remember({ heat: !settings.heat });
@@ -187,5 +190,5 @@ export function startStage() {
     showPrior(film?.earlier.at(-1) ?? null);
   });
   on("answers", drawAnswers);
-  on("course", () => settings.joint && framePrior());
+  on("course", () => (settings.joint || settings.auto) && state.setup.sided && framePrior());
 }

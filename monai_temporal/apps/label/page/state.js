@@ -11,6 +11,7 @@ export const settings = {
   heat: false,
   compare: true,
   joint: false,
+  auto: false,
   opacity: false,
   ...JSON.parse(localStorage.getItem(STORED)),
 };

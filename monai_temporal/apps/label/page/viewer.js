@@ -2,6 +2,8 @@
 
 const LEVELS = 65536;
 const MOST_ZOOM = 40;
+const GRID = 100;
+const TAILS = [0.01, 0.995];
 const ACCENT = "#6cb2ff";
 const FAINT = "#97a3b2";
 
@@ -36,13 +38,21 @@ export class Viewer {
     this.film = film;
     this.heat = null;
     this.marks = [];
-    this.reset();
+    this.windowOn(null);
+    this.frame();
   }
 
-  reset() {
+  /** Spread the greys over the values in the middle of a box, given as shares of the film. Null is its own window. */
+  windowOn(box) {
     this.#window = { level: 0.5, width: 1 };
+    if (box && this.film) {
+      const { black, white } = this.film;
+      const values = this.#sample(box).sort();
+      const [low, high] = TAILS.map((share) => (values[Math.floor(share * values.length)] - black) / (white - black));
+      if (high > low) this.#window = { level: (low + high) / 2, width: 1.4 * (high - low) };
+    }
     this.#isWindowed = false;
-    this.frame();
+    this.redraw();
   }
 
   invert(inverted) {
@@ -105,6 +115,18 @@ export class Viewer {
     const { level, width } = this.#window;
     const figures = [scale * devicePixelRatio, width, level].map((share) => Math.round(100 * share));
     this.readout.value = `Zoom ${figures[0]}% · W ${figures[1]} L ${figures[2]}`;
+  }
+
+  /** The values on a grid over the middle of a box. */
+  #sample([x0, y0, x1, y1]) {
+    const { width, height, values } = this.film;
+    const pixel = (from, to, step, length) => {
+      const share = from + (to - from) * (0.15 + 0.7 * step / GRID);
+      return Math.min(Math.max(Math.floor(share * length), 0), length - 1);
+    };
+    return Uint16Array.from({ length: GRID * GRID }, (_, place) => (
+      values[pixel(y0, y1, Math.floor(place / GRID), height) * width + pixel(x0, x1, place % GRID, width)]
+    ));
   }
 
   #settle() {

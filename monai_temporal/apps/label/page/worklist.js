@@ -16,7 +16,7 @@ const FILTERS = {
   refused: "Refused by the model",
   all: "All films",
 };
-const MARKS = { disagreeing: "disagreeing", refused: "refused", mine: "✓" };
+const MARKS = ["disagreeing", "refused"];
 const PAGE = 100;
 const EVERY = 2500;
 const AFTER_A_CHANGE = 350; // so that the next film is fetched first
@@ -28,15 +28,12 @@ let drawn = "";
 const number = (count = 0) => count.toLocaleString("en");
 
 function row({ id, patient, when, label, filters }) {
-  const mark = Object.keys(MARKS).find((name) => filters.includes(name));
-  const button = element(
-    "button",
-    { title: id, className: mark && mark !== "mine" ? "attention" : "", onclick: () => act(() => open(id)) },
-    element("span", { className: "file" }, element("bdi", {}, id)),
-    element("span", { className: "label", title: label }, label),
-    element("small", {}, [patient, when].filter(Boolean).join(" · ")),
-    element("small", { className: "mark" }, MARKS[mark] ?? ""),
-  );
+  const file = element("span", { className: "file" }, element("bdi", {}, id));
+  const grades = element("span", { className: "label", title: label }, filters.includes("mine") ? "✓ " : "", label);
+  const about = element("small", {}, [patient, when].filter(Boolean).join(" · "));
+  const mark = element("small", { className: "mark" }, MARKS.find((name) => filters.includes(name)) ?? "");
+  const lines = [element("span", {}, file, grades), element("span", {}, about, mark)];
+  const button = element("button", { title: id, onclick: () => act(() => open(id)) }, ...lines);
   button.dataset.image = id;
   return button;
 }
@@ -83,6 +80,7 @@ function loadSoon(wait) {
 
 function reselect() {
   limit = PAGE;
+  $("films").scrollTop = 0;
   forgetUpcoming();
   load();
 }
@@ -122,6 +120,7 @@ export function startWorklist() {
   $("toggle-worklist").onclick = () => showWorklist(!settings.worklist);
   on("worklist", () => {
     markPresent();
+    $("films").querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest" });
     loadSoon(AFTER_A_CHANGE);
   });
   showWorklist(settings.worklist);
