@@ -33,7 +33,8 @@ from monai_temporal.data.phantom import draw_knee
 _DRAWN = 50
 _WAIT_FOR_FILM = """
 const done = arguments[0];
-const look = () => document.getElementById("name")?.textContent ? requestAnimationFrame(() => done()) : setTimeout(look, 5);
+const isShown = () => document.getElementById("name")?.textContent;
+const look = () => (isShown() ? requestAnimationFrame(() => done()) : setTimeout(look, 5));
 look();
 """
 _GRADE = """
@@ -54,7 +55,7 @@ _RANKED = (
 
 
 def write_films(folder: Path, films: int, size: int) -> None:
-    """Drawn knees as JPEG files. The pictures repeat, but bytes after each one's end make every file a different film."""
+    """Drawn knees as JPEG files. The pictures repeat, but bytes after their end make each file another film."""
     pictures = []
     for patient in range(_DRAWN):
         pixels = draw_knee(patient, severity=patient % 5, size=224).pixels

@@ -100,5 +100,4 @@ class Ranking:
 
 
 def _key(film_digest: str, film: ListedFilm) -> str:
-    cells = [(row["side"], row["box"], row["view"], row["exclude"], bool(row["mask"])) for row in film.rows]
-    return f"{film_digest} {cells}"
+    return f"{film_digest} {film.preparation}"

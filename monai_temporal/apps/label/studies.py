@@ -6,6 +6,7 @@ import logging
 import os
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +43,7 @@ class Stamp(NamedTuple):
 def stamp_of(path: str | Path) -> Stamp | None:
     """That of the file at `path`, or None if there is none."""
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116 (three times as fast, and every file is asked often)
     except OSError:
         return None
     return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -84,17 +85,22 @@ class ListedFilm:
         """Empty if it isn't known."""
         return self.rows[0]["patient_id"]
 
-    @property
+    @cached_property
     def is_excluded(self) -> bool:
         """Whether the table marks all its rows in `exclude`."""
         return all(row["exclude"] for row in self.rows)
 
-    @property
+    @cached_property
     def sides(self) -> list[str]:
         """The knees that the table asks for, the right first. An empty text stands for whatever the film shows."""
         return sorted({row["side"] for row in self.rows if not row["exclude"]}, reverse=True)
 
-    @property
+    @cached_property
+    def preparation(self) -> str:
+        """Those of its cells that decide how it is prepared for the model, as one text."""
+        return str([(row["side"], row["box"], row["view"], row["exclude"], bool(row["mask"])) for row in self.rows])
+
+    @cached_property
     def when(self) -> str:
         """Its date, or words such as ``day 3``. Empty if it has no time."""
         for column in TIME_COLUMNS:

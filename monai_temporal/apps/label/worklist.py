@@ -117,6 +117,8 @@ class Worklist:
         """Those that a film passes."""
         verdicts = self.verdicts.get(film.id, {}).values()
         is_refused = film.is_excluded or bool(self.ranked.get(film.id, {}).get("refusal"))
+        if not verdicts and not is_refused:  # as most are, and the list is made for every request
+            return ["all", "to_read", "ungraded"]
         is_graded = bool(verdicts) and all(verdict.state for verdict in verdicts)
         is_mine = is_graded and all(verdict.of(self.reader) for verdict in verdicts)
         passes = {

@@ -146,8 +146,9 @@ export class Viewer {
     const lowest = black + (white - black) * this.#window.level - span / 2;
     const channels = new Uint8ClampedArray(4 * LEVELS).fill(255);
     for (let value = 0; value < LEVELS; value++) {
-      const grey = 255 * (value - lowest) / span;
-      channels.fill(this.inverted ? 255 - grey : grey, 4 * value, 4 * value + 3);
+      const share = (value - lowest) / span;
+      const grey = 255 * (this.inverted ? 1 - share : share);
+      for (let channel = 0; channel < 3; channel++) channels[4 * value + channel] = grey;
     }
     const colours = new Uint32Array(channels.buffer);
     const picture = new ImageData(width, height);
