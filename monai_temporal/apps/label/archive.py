@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import digest, file_digest
 from monai_temporal.utils.wording import counted
 
-logger = logging.getLogger(__name__)
 MANIFEST = "manifest"
 """Stands for the reader of the labels that came with the table."""
 _LONGEST_NAME = 60

@@ -18,6 +18,7 @@ from monai_temporal.apps.label.saved_labels import FINAL, SETTLED, Record
 from monai_temporal.apps.label.studies import ListedFilm
 from monai_temporal.apps.label.verdicts import State
 from monai_temporal.apps.label.volumes import film_volume
+from monai_temporal.apps.label.worklist import Selection, Worklist
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import write_json
 
@@ -60,11 +61,10 @@ class FilmStore(Datastore):
         return self.archive.studies.ids
 
     def get_labeled_images(self, label_tag: str | None = None, labels: Any = None) -> list[str]:
-        """With a classifier, a film has its final label once it is graded, and not once it is outlined."""
+        """With a classifier, a film has its final label once a reader has graded it, and not once it is outlined."""
         tag = label_tag or FINAL
         if self.room and tag == FINAL:
-            verdicts = self.room.verdicts().items()
-            return [image for image, by_side in verdicts if all(verdict.state for verdict in by_side.values())]
+            return Worklist(self.room, Selection()).read_by_anybody()
         return [film.id for film in self.archive.studies.films.values() if self._uploaded(film, tag)]
 
     def get_unlabeled_images(self, label_tag: str | None = None, labels: Any = None) -> list[str]:
@@ -206,7 +206,7 @@ def _is_label_map(record: Record) -> bool:
 
 
 def _answers(room: ReadingRoom, film: ListedFilm, info: Mapping[str, Any]) -> dict[str, Any]:
-    """A client's label as an answer for each of the film's sides."""
+    """A client's label as an answer for each of the film's sides, or for each that the model takes."""
     sides = room.sides(film)
     if "grade" not in info and info["ungradable"] is True:
         return dict.fromkeys(sides)
@@ -214,7 +214,8 @@ def _answers(room: ReadingRoom, film: ListedFilm, info: Mapping[str, Any]) -> di
     is_by_side = isinstance(grade, Mapping) and (room.is_sided or "" in grade)
     if not is_by_side:
         room.scale.checked(grade)
-    answers = dict(grade) if is_by_side else {sides[0]: grade}  # type: ignore[arg-type]
-    if set(answers) != set(sides):
+    usable = [side for side in sides if side in room.ranking.examine(film)["sides"]] or sides
+    answers = dict(grade) if is_by_side else {usable[0]: grade}  # type: ignore[arg-type]
+    if set(answers) not in (set(sides), set(usable)):
         raise InputError(f"expected a grade for each of the sides {sides}, got {grade!r}")
     return answers

@@ -9,7 +9,7 @@ from typing import Any
 from monai_temporal.apps.label.reading_room import ReadingRoom
 from monai_temporal.apps.label.saved_labels import FINAL
 from monai_temporal.apps.label.studies import ListedFilm
-from monai_temporal.apps.label.verdicts import Verdict, grade_text, verdict_text
+from monai_temporal.apps.label.verdicts import Reading, Verdict, grade_text, verdict_text
 from monai_temporal.utils.errors import UnusableImageError
 
 
@@ -100,7 +100,8 @@ class FilmView:
 
     def _said_by_others(self, verdict: Verdict) -> dict[str, Any]:
         others = [reading for reading in verdict.readings if reading.reader != self.reader]
-        if verdict.listed and not (verdict.is_from_export and verdict.readings):
+        repeats_readers = verdict.is_from_export and bool(verdict.readings)
+        if verdict.listed and not (repeats_readers and verdict.listed.grade == verdict.grade):
             others.append(verdict.listed)
         label = {
             "state": verdict.state,
@@ -110,7 +111,7 @@ class FilmView:
         }
         return {"others": [self._grade(reading) for reading in others], "label": label}
 
-    def _grade(self, reading: Any) -> dict[str, Any]:
+    def _grade(self, reading: Reading) -> dict[str, Any]:
         scale = self.room.scale
         return {
             "reader": reading.reader,

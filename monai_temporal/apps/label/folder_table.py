@@ -52,8 +52,8 @@ def passed_over(folder: Path, present: Collection[str], listed: Collection[str],
     unwanted = set(present) - set(listed)
     if memory is None:
         return unwanted
-    if memory.exists():
-        before = read_json(memory)
+    before = read_json(memory) if memory.exists() else {"present": []}
+    if set(before["present"]).intersection(present) - {FOLDERS_TABLE}:  # or else it is another folder's
         unwanted &= set(before["passed_over"] if before["table"] == version else before["present"])
     write_json(memory, {"table": version, "present": sorted(present), "passed_over": sorted(unwanted)})
     return unwanted

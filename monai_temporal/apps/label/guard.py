@@ -54,12 +54,20 @@ class Guard:
             return "open this server by its address, or as localhost"
         if _is_from_other_origin(request):
             return "a page from another origin may not use this server"
+        if "/proxy/" in request.scope["path"] and not _only_reads_studies(request):
+            return "the DICOMweb server's studies may be read through this server, and nothing else"
         return None
 
     def _is_own_name(self, name: str) -> bool:
         if name == "localhost" or _address(name) is not None:
             return True
         return self.remote and name == socket.gethostname().lower()
+
+
+def _only_reads_studies(request: HTTPConnection) -> bool:
+    """MONAI Label's proxy would pass on uploads too, and paths that leave the DICOMweb root."""
+    path = request.scope["path"]
+    return request.scope["method"] == "GET" and ".." not in path and "%" not in path
 
 
 def _is_from_other_origin(request: HTTPConnection) -> bool:

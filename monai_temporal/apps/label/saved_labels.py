@@ -46,8 +46,9 @@ class Record:
         migrated: the digests of the records of an older format that it holds.
 
     Example:
-        >>> Record("9f86d081", 4, "a.png", "final", "Ada", ["R", "L"], {"R": 2}).is_complete
-        False
+        >>> first = Record("9f86d081", 4, "a.png", "final", "Ada", ["R"], {"R": 2})
+        >>> first.followed_by(grades={"R": 3}).earlier[0]["grades"]
+        {'R': 2}
     """
 
     film: str
@@ -64,11 +65,6 @@ class Record:
     file: str = ""
     earlier: list[dict[str, Any]] = field(default_factory=list)
     migrated: list[str] = field(default_factory=list)
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether the chest, or each knee, has its answer."""
-        return bool(self.grades) and self.grades.keys() >= set(self.sides)
 
     def followed_by(self, **changes: Any) -> Record:
         """The record with these `changes` to its fields, and with its present state among the earlier ones."""

@@ -11,6 +11,7 @@ from typing import Any
 from monai_temporal.apps.label.studies import default_work_dir, is_address
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import write_text
+from monai_temporal.utils.importing import import_monai_for_good
 
 MAIN = "from monai_temporal.apps.label.app import RadiographApp\n"
 
@@ -30,6 +31,7 @@ def serve(
     """
     if find_spec("monailabel") is None:
         raise InputError("MONAI Label is not installed here. Run `make label`, and use .venv-label/bin/monai-temporal.")
+    import_monai_for_good()
     from monailabel.interfaces.utils.app import app_instance
     from monailabel.main import Main
 

@@ -281,7 +281,7 @@ class Studies:
             path.removeprefix(prefix) if path.startswith(prefix) and Path(name).is_absolute() else name
             for name, path in zip(rows["name"], rows["image"], strict=True)
         ]
-        return pd.Series(ids, dtype=object)
+        return pd.Series([name.encode(errors="backslashreplace").decode() for name in ids], dtype=object)
 
     def _as_served(self, rows: pd.DataFrame) -> pd.DataFrame:
         question = self.reading.get("question")

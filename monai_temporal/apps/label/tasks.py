@@ -100,7 +100,9 @@ class NextFilm(Strategy):
             images = [image for image in datastore.get_unlabeled_images() if image not in skip]
             return next(({"id": image} for image in images if not datastore.film(image).is_excluded), {})
         reader = str(request.get("reader") or "")
-        worklist = Worklist(self.room, Selection(reader=reader, show="to_read" if reader else "ungraded"))
+        worklist = Worklist(self.room, Selection(reader=reader))
+        if not reader:
+            skip.update(worklist.read_by_anybody())
         film = worklist.next(skip=skip, among=_FEWEST_RANKED)
         if film is None:
             return {}

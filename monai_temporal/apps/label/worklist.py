@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from monai_temporal.apps.label.reading_room import ReadingRoom
 from monai_temporal.apps.label.studies import ListedFilm
-from monai_temporal.apps.label.verdicts import State, grade_text, verdict_text
+from monai_temporal.apps.label.verdicts import State, Verdict, grade_text, verdict_text
 
 Filter = Literal["to_read", "ungraded", "graded", "mine", "others", "disagreeing", "ungradable", "refused", "all"]
 _UNREAD = ("to_read", "ungraded", "others")
@@ -58,6 +58,11 @@ class Worklist:
         no_patient = sum(not film.patient_id for film in self.studies.films.values())
         return dict(passing) | {"ranked": len(self.ranked), "no_patient": no_patient}
 
+    def read_by_anybody(self) -> list[str]:
+        """The ids of the films that readers have graded. A manifest's label doesn't count."""
+        films = [self.studies.films[image] for image in self.verdicts if image in self.studies.films]
+        return [film.id for film in films if all(verdict.readings for verdict in self._needed(film))]
+
     def films(self) -> list[ListedFilm]:
         """Those of the selection, in its order. Films that aren't ranked yet come after those that are."""
         films = [film for film in self.studies.films.values() if self.selection.show in self.filters[film.id]]
@@ -88,7 +93,7 @@ class Worklist:
             if len(usable) == among:
                 break
             self.ranked[film.id] = self.room.ranking.examine(film)
-            if not self.ranked[film.id]["refusal"]:
+            if self.selection.show in self._filters(film):
                 usable.append(film)
         return min(usable, key=self._place, default=None)
 
@@ -119,8 +124,9 @@ class Worklist:
         is_refused = film.is_excluded or bool(self.ranked.get(film.id, {}).get("refusal"))
         if not verdicts and not is_refused:  # as most are, and the list is made for every request
             return ["all", "to_read", "ungraded"]
-        is_graded = bool(verdicts) and all(verdict.state for verdict in verdicts)
-        is_mine = is_graded and all(verdict.of(self.reader) for verdict in verdicts)
+        needed = self._needed(film)
+        is_graded = bool(needed) and all(verdict.state for verdict in needed)
+        is_mine = is_graded and all(verdict.of(self.reader) for verdict in needed)
         passes = {
             "all": True,
             "to_read": not (is_mine or is_refused),
@@ -133,6 +139,12 @@ class Worklist:
             "refused": is_refused,
         }
         return [name for name, passed in passes.items() if passed]
+
+    def _needed(self, film: ListedFilm) -> list[Verdict]:
+        """A film is done without the grade of a knee that the model refuses, such as a replaced one."""
+        by_side = self.verdicts.get(film.id, {})
+        usable = self.ranked.get(film.id, {}).get("sides", ())
+        return [verdict for side, verdict in by_side.items() if side in usable] or list(by_side.values())
 
     def _place(self, film: ListedFilm) -> tuple[Any, ...]:
         """Among the films to read, those that nobody has graded come first."""

@@ -119,6 +119,7 @@ def test_the_ohif_plugin_finds_studies_through_the_proxy_and_asks_by_series(serv
     series = orthanc.films[2].SeriesInstanceUID
     studies = server.ok("GET", "/proxy/dicom/qido/studies").json()
     assert orthanc.films[2].StudyInstanceUID in [study["0020000D"]["Value"][0] for study in studies]
+    assert server.call("POST", "/proxy/dicom/stow/studies", data=b"").status_code == 403
     sample = server.ok("POST", "/activelearning/first", json={}).json()
     assert sample["StudyInstanceUID"] in [film.StudyInstanceUID for film in orthanc.films]
     options = {"result_extension": ".nrrd", "result_dtype": "uint8", "result_compress": False}

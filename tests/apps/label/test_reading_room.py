@@ -195,6 +195,31 @@ def test_a_film_that_is_excluded_or_broken_takes_no_grade(folder):
     assert listed(room, "ungradable") == ["broken.png"]
 
 
+def test_a_film_is_done_without_the_knee_that_the_model_refuses(tmp_path):
+    write_knee(tmp_path / "both.png", 0, implant="total", side="L", framing="bilateral", size=224)
+    (tmp_path / "manifest.csv").write_text("image,side\nboth.png,R\nboth.png,L\n")
+    room = opened(tmp_path, KNEE)
+    grade(room, "both.png", 2)
+    assert listed(room, "mine") == ["both.png"]
+
+
+def test_a_name_that_is_not_utf_8_is_listed_and_graded(folder):
+    write_knee(folder / "caf\udce9.png", 3)
+    room = opened(folder)
+    grade(room, "caf\\udce9.png", 2)
+    assert labels(opened(folder)) == {"caf\\udce9.png": [2]}
+
+
+def test_a_table_that_needed_options_exports_one_that_needs_none(tmp_path):
+    (tmp_path / "films.csv").write_text("File,MRN,course\nP1-0000_0,1,tube\nP1-0001_0,2,home\nP1-0002_0,3,\n")
+    options = {"columns": "File=image,MRN=patient_id,course=ventilation", "labels": "tube=1,home=0"}
+    room = ReadingRoom(
+        CHEST_BUNDLE, tmp_path / "films.csv", tmp_path / "w/t", image_root=FORMAT_1 / "new_chests/images", **options
+    )
+    grade(room, "P1-0002_0", 1)
+    assert as_training_reads(room, tmp_path / "export.csv")["label"].tolist() == [1, 0, 1]
+
+
 def test_the_ranking_outlasts_a_restart_and_a_move(folder, tmp_path):
     room = opened(folder)
     assert not room.ranking.known()
