@@ -103,12 +103,13 @@ def _gathered(film: ListedFilm, records: Sequence[Record], scale: Scale) -> dict
         sides = sorted({side for record in graded for side in record.sides if side}, reverse=True) or sides
     verdicts = {side: Verdict() for side in sides}
     for side, verdict in verdicts.items():
-        settlements = []
+        settlements: list[Reading] = []
         for record in graded:
             saved_as = _saved_side(record, side, is_alone=len(sides) == 1)
             if saved_as in record.grades:
                 reading = Reading(record.reader, record.grades[saved_as], record.times.get(saved_as, ""))
-                (verdict.readings if record.tag == FINAL else settlements).append(reading)
+                kept = verdict.readings if record.tag == FINAL else settlements
+                kept.append(reading)
         verdict.readings.sort(key=lambda reading: reading.reader)
         verdict.settlement = max(settlements, key=lambda reading: reading.time, default=None)
         for row, cells in zip(film.rows, film.cells, strict=True):

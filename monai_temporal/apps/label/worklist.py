@@ -88,7 +88,7 @@ class Worklist:
             films = later + films[: len(films) - len(later)] if shrinks else later
         if not is_unread:
             return next(iter(films), None)
-        usable = []
+        usable: list[ListedFilm] = []
         for film in films:
             if len(usable) == among:
                 break

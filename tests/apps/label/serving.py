@@ -49,17 +49,22 @@ def serve_command(bundle, studies):
     return [Path(sys.executable).with_name("monai-temporal"), "serve", "--bundle_root", bundle, "--studies", studies]
 
 
+def comes_to_listen(process, port):
+    deadline = time.monotonic() + 120
+    while process.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return True
+        time.sleep(0.1)
+    return False
+
+
 @contextmanager
 def started(command, log, port=None):
     port = port or free_port()
     with log.open("w") as file, subprocess.Popen([*command, "--port", str(port)], stdout=file, stderr=file) as server:
         try:
-            for _ in range(1200):
-                assert server.poll() is None, log.read_text()
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.1)
+            assert comes_to_listen(server, port), log.read_text()
             client = Client(port)
             client.pid = server.pid
             yield client

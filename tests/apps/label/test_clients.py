@@ -1,7 +1,6 @@
 """MONAI Label's own client, making the requests of its Slicer and OHIF plugins, and studies from a local Orthanc."""
 
 import json
-import socket
 import subprocess
 import time
 from pathlib import Path
@@ -17,7 +16,7 @@ import pydicom
 import SimpleITK
 from monailabel.client import MONAILabelClient
 from reading_page import Page
-from serving import Client, serve_command, started
+from serving import Client, comes_to_listen, serve_command, started
 
 from monai_temporal.apps.label.dicomweb import DicomWebStudies
 from monai_temporal.data.tables import read_manifest
@@ -57,11 +56,7 @@ def orthanc(tmp_path_factory):
     (folder / "config.json").write_text(json.dumps(config))
     with subprocess.Popen([ORTHANC, folder / "config.json"], stderr=subprocess.DEVNULL) as process:
         try:
-            for _ in range(300):
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.1)
+            assert comes_to_listen(process, port)
             archive = Orthanc(port, folder)
             archive.films = [archive.store(1), archive.store(1, 1), archive.store(2)]
             archive.store(3, Modality="CT")
