@@ -22,7 +22,9 @@ class TunedBundles:
     def __init__(self, base: Path, work: Path) -> None:
         self.base = base
         models = Bundle.open(base).models
-        self.folder = work / "bundles" / digest(file_digest(models / WEIGHTS), file_digest(models / CALIBRATION))
+        self.folder = (
+            work.absolute() / "bundles" / digest(file_digest(models / WEIGHTS), file_digest(models / CALIBRATION))
+        )
         self._choice = self.folder / "in_use.json"
 
     @property

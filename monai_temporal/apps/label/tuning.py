@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -78,6 +79,8 @@ def tune(room: ReadingRoom, schedule: FineTuning) -> dict[str, Any]:
     progress = TrainingProgress(room.archive.work)
     bundles.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(bundles.folder / ".lock"), TemporaryDirectory(prefix=".copies-", dir=bundles.folder) as copies:
+        for left_behind in set(bundles.folder.glob(".copies-*")) - {Path(copies)}:  # by one that was stopped
+            shutil.rmtree(left_behind)
         progress.write(stage="Reading the films")
         try:
             verdicts = room.verdicts()
@@ -89,7 +92,7 @@ def tune(room: ReadingRoom, schedule: FineTuning) -> dict[str, Any]:
             number = bundles.numbers[-1] + 1
             with new_folder(bundles.root(number)) as folder:
                 record = fine_tune(site, schedule, Path(copies), folder, handlers=[progress])
-                adopted = _is_better(record)
+                adopted = is_better(record)
                 lacks_patients = site.cohort.rows["patient_id"].str.startswith(NO_PATIENT).any()
                 caveats = [_NO_PATIENTS] if lacks_patients and record["held_out_patients"] else []
                 write_json(bundles.remarks_file(number), {"adopted": adopted, "left_out": left_out, "caveats": caveats})
@@ -101,8 +104,11 @@ def tune(room: ReadingRoom, schedule: FineTuning) -> dict[str, Any]:
     return bundles.record(number)
 
 
-def _is_better(record: dict[str, Any]) -> bool:
-    """``finetune`` goes by the main metric. A reader sees the answers, so those must not be right less often either."""
+def is_better(record: dict[str, Any]) -> bool:
+    """Whether the bundle of a fine-tuning's `record` should take the place of the one in use.
+
+    ``finetune`` goes by the main metric. A reader sees the answers, so those must not be right less often either.
+    """
     if not record["held_out_patients"] or record["kept"] == ORIGINAL:
         return False
     before = record["before"]

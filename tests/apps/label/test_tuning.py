@@ -8,7 +8,7 @@ from running import KNEE, edited
 
 import monai_temporal as mt
 from monai_temporal.apps.label.reading_room import ReadingRoom
-from monai_temporal.apps.label.tuning import TrainingProgress, tune
+from monai_temporal.apps.label.tuning import TrainingProgress, is_better, tune
 from monai_temporal.data import Phantom
 from monai_temporal.data.tables import write_table
 from monai_temporal.training.fine_tuning import FineTuning
@@ -50,9 +50,25 @@ def test_a_model_that_does_no_better_on_held_out_patients_is_not_put_to_use(ches
     room = graded_room(chest_run / "bundle", table, own_answers, tmp_path)
     record = tune(room, FineTuning(epochs=1, learning_rate=0.3))
     assert record["after"]["accuracy"]["value"] < record["before"]["accuracy"]["value"]
-    assert not record["adopted"] and room.grader.bundles.in_use == 0
-    np.testing.assert_array_equal(room.grader.model.predict(site)["prediction"], own_answers)
+    in_use = room.grader.bundles.root(room.grader.bundles.in_use)
+    assert (in_use / "models/model.pt").read_bytes() == (chest_run / "bundle/models/model.pt").read_bytes()
     assert "no patient id" in record["caveats"][0]
+
+
+@pytest.mark.parametrize(
+    ("kept", "metric", "expected"),
+    [
+        ("original", "accuracy", False),
+        ("recalibrated", "accuracy", False),
+        ("fine-tuned", "accuracy", True),
+        ("recalibrated", "mae", True),
+        ("fine-tuned", "mae", False),
+    ],
+)
+def test_the_model_that_finetune_keeps_must_also_answer_no_worse(kept, metric, expected):
+    values = {"before": 0.7, "recalibrated": 0.6, "after": 0.8}
+    figures = {name: {metric: {"value": value}} for name, value in values.items()}
+    assert is_better({"held_out_patients": 20, "kept": kept, **figures}) == expected
 
 
 def test_a_model_that_nobody_could_measure_is_used_only_by_choice(chest_run, site, tmp_path):
