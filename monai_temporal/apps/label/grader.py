@@ -37,9 +37,7 @@ class _Memory(Recorder):
     def finished(self, number: int, row: Row) -> list[Row] | None:
         return self.kept.get(_key(row))
 
-    def record(
-        self, number: int, row: Row, film: Prepared, predictions: list[Row], heat: list[np.ndarray]
-    ) -> list[Row]:
+    def record(self, number: int, row: Row, film: Prepared, predictions: list[Row], heat: np.ndarray) -> list[Row]:
         boxes = [[float(edge) for edge in crop.box] for crop in film.views]
         placed = [one | {"box": box} for one, box in zip(predictions, boxes, strict=True)]
         _keep(self.kept, _key(row), placed)
