@@ -90,7 +90,7 @@ def _prepare_rows(rows: pd.DataFrame, cache: FilmCache) -> tuple[pd.DataFrame, p
     """A row for each crop, with `film`, its marks, `found_by` and `note`; and the other rows, with `reason`."""
     labelled = rows[["label", "temporal_label"]].notna().any(axis=1)
     records = rows[["image", "mask", "box", "side", "both_sides", "view"]].assign(labelled=labelled).to_dict("records")
-    results = ordered_map(lambda row: _prepare_row(row, cache), records)
+    results = ordered_map(lambda row: _prepare_row(row, cache), records, spare=1)
     crops = []
     causes = {}
     with progress_bar("reading films", len(rows)) as bar:

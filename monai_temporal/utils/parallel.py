@@ -14,13 +14,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T], *, ahead: int = 32) -> Iterator[R]:
+def ordered_map(function: Callable[[T], R], items: Iterable[T], *, ahead: int = 32, spare: int = 0) -> Iterator[R]:
     """Like ``map``, in as many threads as PyTorch would use.
 
     Args:
         function: is called on each item, from several threads at once.
         items: are read only as they are needed.
         ahead: how many items may be worked on in advance.
+        spare: further threads, which keep the cores busy while others wait for a disk.
 
     Example:
         >>> list(ordered_map(abs, [-1, 2, -3]))
@@ -29,7 +30,7 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], *, ahead: int = 
     threads = torch.get_num_threads()
     pending: deque[Future[R]] = deque()
     # With OpenMP each thread has its own count. Left alone, every worker would start a full team.
-    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    pool = ThreadPoolExecutor(threads + spare, initializer=torch.set_num_threads, initargs=(1,))
     try:
         for item in items:
             pending.append(pool.submit(function, item))

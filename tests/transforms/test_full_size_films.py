@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from pydicom import uid
+from pydicom.dataset import Dataset
 from torch.nn import functional as F
 
 from monai_temporal.data.phantom import draw_chest
+from monai_temporal.data.readers import read_radiograph
 from monai_temporal.transforms import PrepareFilm
 from monai_temporal.transforms.crops import as_bytes
 from monai_temporal.transforms.thumbnail import square_thumbnail
@@ -35,3 +38,15 @@ def test_one_pass_of_the_film_check_turns_a_negative_and_names_it(tmp_path):
     (crop,) = prepare({"image": tmp_path / "negative.png"}).views
     assert np.array_equal(crop.pixels, pixels)
     assert len(passes) == 1
+
+
+@pytest.mark.parametrize("min_size", [100, 150, 230])
+def test_a_reduced_dicom_film_is_the_full_one_reduced(min_size, tmp_path):
+    film = Dataset()
+    film.update({"SOPClassUID": uid.ComputedRadiographyImageStorage, "WindowCenter": 2000, "WindowWidth": 1500})
+    film.set_pixel_data(np.random.default_rng(0).integers(0, 4096, (613, 467), np.uint16), "MONOCHROME2", 12)
+    film.save_as(tmp_path / "film.dcm", enforce_file_format=True)
+    reduced = read_radiograph(tmp_path / "film.dcm", min_size=min_size).pixels
+    full = Image.fromarray(read_radiograph(tmp_path / "film.dcm").pixels)
+    expected = full.resize(reduced.shape[::-1], Image.Resampling.LANCZOS, reducing_gap=1.0)
+    np.testing.assert_allclose(reduced, np.asarray(expected).clip(0, 1), atol=1e-5)

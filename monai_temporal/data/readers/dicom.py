@@ -91,8 +91,10 @@ def _shown(pixels: PixelData, options: ReadOptions, factor: int) -> Picture:
     """A codec averages stored values. Where that would change what is seen, the picture is decoded again in full."""
     picture = pixels.decode(factor)
     display = Display(pixels, picture.values, options)
+    if picture.step == 1:
+        return replace(picture, values=display(picture.values, factor), step=factor)
     shown = display(picture.values)
-    if picture.step > 1 and (display.range_leaves_out_pixels or _averaging_shows(display, picture.values, shown)):
+    if display.range_leaves_out_pixels or _averaging_shows(display, picture.values, shown):
         return _shown(pixels, options, 1)
     return replace(picture, values=shown)
 

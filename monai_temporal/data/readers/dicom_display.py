@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from PIL import Image
 
 from monai_temporal.data.readers.dicom_file import Attributes
 from monai_temporal.data.readers.dicom_pixels import GREY, PALETTE, PixelData
@@ -105,16 +107,23 @@ class Display:
             self._voi = self._stretch(low, high)
             self.range_leaves_out_pixels = film.size < values.size or low > film.min() or high < film.max()
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        """Stored values to float32 in [0, 1]."""
+    def __call__(self, values: np.ndarray, factor: int = 1) -> np.ndarray:
+        """Stored values (h, w) to float32 in [0, 1].
+
+        Args:
+            values: the stored values.
+            factor: average the brightness in squares of this side, so that the full-size picture is never held.
+        """
         show: Curve = self._show
         if values.itemsize <= 2:  # Work out each possible value once.
             every_value = np.arange(256**values.itemsize, dtype=f"u{values.itemsize}")
             show = partial(self._show(every_value.view(values.dtype)).take, mode="clip")
             values = values.view(every_value.dtype)
-        shown = np.empty(values.shape, np.float32)
-        for row in range(0, len(values), _ROWS_AT_ONCE):
-            shown[row : row + _ROWS_AT_ONCE] = show(values[row : row + _ROWS_AT_ONCE])
+        shown = np.empty([math.ceil(side / factor) for side in values.shape], np.float32)
+        at_once = math.ceil(_ROWS_AT_ONCE / factor)
+        for row in range(0, len(shown), at_once):
+            band = show(values[row * factor : (row + at_once) * factor])
+            shown[row : row + at_once] = Image.fromarray(band).reduce(factor) if factor > 1 else band
         return shown
 
     def _show(self, values: np.ndarray) -> np.ndarray:

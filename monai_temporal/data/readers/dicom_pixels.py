@@ -125,4 +125,5 @@ class PixelData:
         spare = max(0, 8 * values.itemsize - self.bits)
         if self.file.signed:
             return (values << spare).view(f"i{values.itemsize}") >> spare
-        return values & ((1 << self.bits) - 1) if spare else values
+        highest = (1 << self.bits) - 1
+        return values & highest if spare and values.max() > highest else values  # looking is quicker than copying
