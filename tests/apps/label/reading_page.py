@@ -28,7 +28,8 @@ class Page:
         return waiting.until(lambda _: condition())
 
     def wait(self):
-        self.until(lambda: self.browser.execute_script("return document.body.ariaBusy") == "false")
+        script = "return document.body.ariaBusy === 'false' && !document.querySelector('[aria-busy=true]')"
+        self.until(lambda: self.browser.execute_script(script))
 
     def wait_for(self, selector, words):
         self.until(lambda: words in self.text(selector))

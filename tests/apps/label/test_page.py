@@ -270,6 +270,40 @@ def test_a_mouse_alone_will_do_and_the_keys_are_shown(server, browser):
     assert "Save KL 4" in page.text("#keys")
 
 
+def test_a_digit_too_many_grades_no_film_that_was_not_seen(server, browser):
+    """The second comes while the first is being saved, and the third at the moment at which the next film is there."""
+    script = """const done = arguments[0];
+        const press = (key) => document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+        press("1");
+        press("2");
+        new MutationObserver((changes, observer) => {
+            observer.disconnect();
+            const said = document.getElementById("status").textContent;
+            press("3");
+            done(said);
+        }).observe(document.body, { attributeFilter: ["aria-busy"] });"""
+    page = Page(browser, server.client.url, "Hasty")
+    page.open("mouse.png")
+    assert browser.execute_async_script(script).endswith("mouse.png. A key or click came too soon, and was ignored.")
+    page.wait()
+    assert page.film != "mouse.png"
+    assert [grade for grade in server.client.export()["reader: Hasty"] if grade] == ["1"]
+
+
+def test_a_film_whose_pixels_did_not_come_takes_no_grade(server, browser):
+    page = Page(browser, server.client.url, "Unseeing")
+    script = """const real = fetch;
+        fetch = (path, options) => (path.includes("pixels") ? Promise.reject() : real(path, options));"""
+    browser.execute_script(script)
+    page.choose("#show", "all")
+    for _ in range(4):  # the first films had been fetched already
+        if not page.text("#empty"):
+            page.press("n")
+    page.press("2")
+    assert "isn't on the screen" in page.text("#status")
+    assert "reader: Unseeing" not in server.client.export()
+
+
 def test_names_and_notes_stay_text(server, browser):
     page = Page(browser, server.client.url, f"={HOSTILE}")
     page.open(f"{HOSTILE}.png")

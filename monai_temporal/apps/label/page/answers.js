@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { $, element, key, setPressed } from "./dom.js";
 import { form } from "./forms.js";
-import { act, answer, canGrade, say, splitKnees, turnTo, withdraw } from "./reading.js";
+import { act, answer, canGrade, respond, say, splitKnees, turnTo, withdraw } from "./reading.js";
 import { asker, on, state } from "./state.js";
 import { capital, partName, settles } from "./wording.js";
 
@@ -43,7 +43,7 @@ function section(part, place) {
   const title = sided ? capital(partName(part)) : capital(scale === "lungs" ? "lungs" : target);
   const mine = element("span", { className: "mine" }, part.mine ? `You: ${part.mine.text}` : "");
   const ungradable = element("button", { className: "ungradable" }, "Ungradable ", key("U"));
-  ungradable.onclick = () => act(() => answer(place, null));
+  ungradable.onclick = () => respond(() => answer(place, null));
   setPressed(ungradable, part.mine?.grade === null);
   return element(
     "section",

@@ -1,15 +1,15 @@
 // The form for each kind of answer. Each has `draw`, `press` for a key, and the `keys` that it takes.
 
 import { element, key, percent, setPressed } from "./dom.js";
-import { act, answer } from "./reading.js";
+import { answer, respond } from "./reading.js";
 import { announce, remember, settings, state } from "./state.js";
 import { askedScore, lungScores } from "./wording.js";
 
-const give = (place, grade) => act(() => answer(place, grade));
+const give = (place, grade) => respond(() => answer(place, grade));
 
 /** Change the answer that is being entered. A `change` that completes it gives the promise of its saving. */
 function enter(place, change) {
-  act(async () => {
+  respond(async () => {
     if (state.asked !== place) state.draft = {};
     state.asked = place;
     const saving = change(state.draft);

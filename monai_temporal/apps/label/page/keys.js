@@ -4,13 +4,13 @@ import { $, element, key } from "./dom.js";
 import { form } from "./forms.js";
 import { stepPrior } from "./history.js";
 import { train } from "./models.js";
-import { act, answer, say, turnTo } from "./reading.js";
+import { act, answer, respond, turnTo } from "./reading.js";
 import { state } from "./state.js";
 
 const click = (id) => () => $(id).hidden || $(id).click();
 
 function markUngradable() {
-  if (state.asked !== null) act(() => answer(state.asked, null));
+  if (state.asked !== null) respond(() => answer(state.asked, null));
 }
 
 function otherKnee() {
@@ -64,8 +64,8 @@ function press(event) {
   } else if (action) {
     event.preventDefault();
     action();
-  } else if (/^\d$/.test(event.key) && state.asked === null && state.film && document.body.ariaBusy !== "true") {
-    say("No answer is asked for. Enter goes on, and K lets you change yours.");
+  } else if (/^\d$/.test(event.key) && state.asked === null && state.film) {
+    act(() => "No answer is asked for. Enter goes on, and K lets you change yours.");
   }
 }
 

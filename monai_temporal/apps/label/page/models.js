@@ -2,11 +2,12 @@
 
 import { call, get } from "./api.js";
 import { $, counted, element, percent } from "./dom.js";
-import { act, refresh } from "./reading.js";
+import { act, isIdle, refresh } from "./reading.js";
 import { announce, on } from "./state.js";
 
 let news = ""; // that a fine-tuning has ended, until the reader has looked
-let lastSeen = null; // the model in use and the fine-tuning's status, when the server last reported
+let lastRun = null; // the fine-tuning and its status, when the server last reported
+let shownModel = null; // the number of the model whose answers are on the screen
 
 function choice(number, title, inUse, ...details) {
   const button = element("button", { disabled: number === inUse }, number === inUse ? "In use" : "Use this one");
@@ -66,15 +67,20 @@ function drawTraining({ training, model }) {
   if (training.epoch) $("training-bar").value = training.epoch / training.total_epochs;
   else $("training-bar").removeAttribute("value");
   $("open-models").textContent = model ? `Model ${model}` : "Model";
-  const hasEnded = lastSeen && training.status && !isRunning && lastSeen.run !== `${training.id} ${training.status}`;
+  const run = `${training.id} ${training.status}`;
+  const hasEnded = lastRun && training.status && !isRunning && lastRun !== run;
   if (hasEnded) {
     news = `Fine-tuning has ${training.status === "DONE" ? "finished" : "stopped"}: see Model`;
     load();
   }
   if ($("models-dialog").open) news = "";
   $("training-state").textContent = isRunning ? `Fine-tuning · ${trainingWords(training)}` : news;
-  if (lastSeen && lastSeen.model !== model) act(refresh);
-  lastSeen = { model, run: `${training.id} ${training.status}` };
+  lastRun = run;
+  shownModel ??= model;
+  if (shownModel !== model && isIdle()) {
+    shownModel = model;
+    act(refresh);
+  }
 }
 
 function openModels() {

@@ -8,19 +8,32 @@ import { announce, asker, selection, settings, state } from "./state.js";
 import { partName, settles } from "./wording.js";
 
 const SAVING_PATIENCE = 15_000;
+const GLANCE = 350; // the milliseconds in which nobody can have read a film that has just come
+const IGNORED = "A key or click came too soon, and was ignored.";
 const trail = []; // the films that were shown before this one
 let skipped = [];
 let upcoming = null; // a promise of the next film's id
 let courseRequests = 0;
 let isBusy = false;
+let hasIgnored = false; // whether the reader asked for something else while the page was busy
+let hasPixels = false;
+let glanceTimer = 0;
 
 export function say(text, isFailure = false) {
   $("status").textContent = text;
   $("status").className = isFailure ? "failed" : "";
 }
 
+function sayIgnored() {
+  const said = $("status").textContent;
+  say(said.endsWith(IGNORED) ? said : `${said} ${IGNORED}`, true);
+}
+
+export const isIdle = () => !isBusy;
+
 /** Do one thing at a time. Keys are ignored meanwhile, so that a grade never lands on a film that wasn't seen. */
 export async function act(action) {
+  hasIgnored = isBusy;
   if (isBusy) return;
   isBusy = true;
   document.body.ariaBusy = "true";
@@ -31,8 +44,23 @@ export async function act(action) {
     say(error.message, true);
   }
   clearTimeout(slow);
+  if (hasIgnored) sayIgnored();
   isBusy = false;
   document.body.ariaBusy = "false";
+}
+
+/** As `act`, for an answer. The second half of a double click, or a digit too many, was meant for the film before. */
+export function respond(action) {
+  if (!isBusy && $("answers").ariaBusy === "true") sayIgnored();
+  else act(action);
+}
+
+function allowGlance() {
+  $("answers").ariaBusy = "true";
+  clearTimeout(glanceTimer);
+  glanceTimer = setTimeout(() => {
+    $("answers").ariaBusy = "false";
+  }, GLANCE);
 }
 
 const describe = (image) => get("review/film", { image, ...asker() });
@@ -65,10 +93,12 @@ async function show(image, emptyWords = "") {
     emptyWords = `This film can't be shown: ${film.refusal || error.message}`;
   }
   Object.assign(state, { film, course: [], failure: "" });
+  hasPixels = Boolean(pixels);
   showPixels(pixels, emptyWords);
   announce("film");
   ask(canGrade() ? Math.max(film.parts.findIndex(isOpen), 0) : null);
   announce("worklist");
+  allowGlance();
   upcoming = null;
   if (film) lookAhead(loadCourse());
 }
@@ -155,6 +185,9 @@ function update(film, asked) {
 
 /** Save the answer for a part of the film: a grade, or null where it can't be graded. */
 export async function answer(place, grade) {
+  if (grade !== null && !hasPixels) {
+    throw new Error("Nothing was saved, since the film isn't on the screen. Open it again, or mark it as ungradable.");
+  }
   const before = state.film;
   const part = before.parts[place];
   const settle = settles(part);
