@@ -17,7 +17,7 @@ class Page:
         self.browser = browser
         browser.set_window_size(1500, 950)
         browser.get(f"{url}/review/page/page.css")
-        browser.execute_script("localStorage.clear()")
+        browser.execute_script("localStorage.clear(); sessionStorage.clear()")
         browser.get_log("browser")
         browser.get(f"{url}/?{urlencode({'reader': reader})}" if reader else url)
         if reader:

@@ -304,6 +304,18 @@ def test_a_film_whose_pixels_did_not_come_takes_no_grade(server, browser):
     assert "reader: Unseeing" not in server.client.export()
 
 
+def test_a_tab_keeps_its_reader_when_another_tab_has_another(server, browser):
+    page = Page(browser, server.client.url, "One")
+    first_tab = browser.current_window_handle
+    browser.switch_to.new_window("tab")
+    Page(browser, server.client.url, "Two")
+    browser.close()
+    browser.switch_to.window(first_tab)
+    browser.refresh()
+    page.wait()
+    assert page.text("#change-reader") == "Reader: One"
+
+
 def test_names_and_notes_stay_text(server, browser):
     page = Page(browser, server.client.url, f"={HOSTILE}")
     page.open(f"{HOSTILE}.png")

@@ -2,7 +2,7 @@
 
 const STORED = "monai_temporal";
 
-/** What the browser remembers from one sitting to the next. */
+/** What the browser remembers from one sitting to the next. A tab keeps its own, and so its reader, through a reload. */
 export const settings = {
   reader: null,
   blind: false,
@@ -13,12 +13,12 @@ export const settings = {
   joint: false,
   auto: false,
   opacity: false,
-  ...JSON.parse(localStorage.getItem(STORED)),
+  ...JSON.parse(sessionStorage.getItem(STORED) ?? localStorage.getItem(STORED)),
 };
 
 export function remember(changes) {
   Object.assign(settings, changes);
-  localStorage.setItem(STORED, JSON.stringify(settings));
+  for (const storage of [sessionStorage, localStorage]) storage.setItem(STORED, JSON.stringify(settings));
 }
 
 export const state = {
