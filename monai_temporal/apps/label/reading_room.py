@@ -43,6 +43,7 @@ class ReadingRoom:
         self.archive = Archive(source, work, **(model.reading | {"target": target} | table_options))
         self.ranking = Ranking(self.archive, self.grader)
         self._verdicts: tuple[int, Verdicts] = (-1, {})
+        self._last_saves: dict[str, int] = {}
 
     def verdicts(self) -> Verdicts:
         """The labels as they stand now."""
@@ -97,10 +98,32 @@ class ReadingRoom:
             "blind": record.blind | dict.fromkeys(new, blind),
         }
 
-    def save(self, film: ListedFilm, reader: str, given: Mapping[str, Any], **options: Any) -> Record:
-        """Save grades. The arguments are those of :meth:`graded`."""
+    def save(
+        self,
+        film: ListedFilm,
+        reader: str,
+        given: Mapping[str, Any],
+        *,
+        page: str = "",
+        number: int = 0,
+        **options: Any,
+    ) -> Record:
+        """Save grades.
+
+        Args:
+            film: what was graded.
+            reader: their name.
+            given: the answers by side.
+            page: tells one open page from another.
+            number: counts that page's saves. One that it gave up waiting for must not replace a later one.
+            options: as for :meth:`graded`.
+        """
         self.ranking.examine(film)  # the model may take a while, so it runs before other saves are held up
         with self.archive.labels.lock:
+            latest = self._last_saves.get(page, 0)
+            if number < latest:
+                raise InputError(f"expected a save that is later than the page's number {latest}, got number {number}")
+            self._last_saves[page] = number
             changes = self.graded(film, reader, given, **options)
             record = self.archive.record(film, options.get("tag", FINAL), reader).followed_by(**changes)
             self.archive.save(record)

@@ -67,6 +67,10 @@ class GradeRequest(FilmRequest):
     grades: dict[str, Any]
     """By side. None says that it can't be graded."""
     settle: bool = False
+    page: str = ""
+    """Tells one open page from another."""
+    number: int = 0
+    """Counts that page's saves."""
 
 
 class NoteRequest(FilmRequest):
@@ -134,7 +138,9 @@ def grade(room: AwaitedRoom, asked: GradeRequest) -> dict[str, Any]:
     if room.archive.digest_of(graded) != asked.digest:
         raise InputError(f"the file of {graded.id} has changed since it was shown. Open it again.")
     tag = SETTLED if asked.settle else FINAL
-    room.save(graded, asked.reader, asked.grades, tag=tag, blind=view.is_hidden(graded))
+    room.save(
+        graded, asked.reader, asked.grades, page=asked.page, number=asked.number, tag=tag, blind=view.is_hidden(graded)
+    )
     return view.present(asked.image)
 
 

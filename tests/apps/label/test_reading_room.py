@@ -126,6 +126,15 @@ def test_a_disagreement_has_no_label_until_it_is_settled_and_a_changed_grade_reo
     assert listed(room, "disagreeing") == ["both.png"]
 
 
+def test_a_save_that_arrives_late_does_not_replace_the_one_that_followed_it(folder):
+    room = opened(folder)
+    grade(room, "a.png", 3, page="first", number=2)
+    with pytest.raises(InputError, match="later than"):
+        grade(room, "a.png", 1, page="first", number=1)
+    grade(room, "sub/a.png", 0, page="second", number=1)
+    assert labels(room) == {"a.png": [3], "sub/a.png": [0]}
+
+
 def test_two_servers_on_one_folder_see_each_others_readers(folder):
     first = opened(folder)
     second = opened(folder)

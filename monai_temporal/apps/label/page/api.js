@@ -13,8 +13,8 @@ export async function send(method, path, body, patience = PATIENCE) {
   let response;
   try {
     response = await fetch(path, options);
-  } catch {
-    throw new Error("the server doesn't answer");
+  } catch (cause) {
+    throw new Error("the server doesn't answer", { cause });
   }
   if (!response.ok) {
     const { detail } = await response.json().catch(() => ({}));

@@ -10,10 +10,12 @@ import { partName, settles } from "./wording.js";
 const SAVING_PATIENCE = 15_000;
 const GLANCE = 350; // the milliseconds in which nobody can have read a film that has just come
 const IGNORED = "A key or click came too soon, and was ignored.";
+const PAGE_ID = crypto.getRandomValues(new Uint32Array(2)).join();
 const trail = []; // the films that were shown before this one
 let skipped = [];
 let upcoming = null; // a promise of the next film's id
 let courseRequests = 0;
+let saves = 0;
 let isBusy = false;
 let hasIgnored = false; // whether the reader asked for something else while the page was busy
 let hasPixels = false;
@@ -192,13 +194,15 @@ export async function answer(place, grade) {
   const part = before.parts[place];
   const settle = settles(part);
   const request = { ...asker(), image: before.id, digest: before.digest, grades: { [part.side]: grade }, settle };
+  saves += 1;
   let film;
   try {
-    film = await call("PUT", "review/grade", request, SAVING_PATIENCE);
+    film = await call("PUT", "review/grade", { ...request, page: PAGE_ID, number: saves }, SAVING_PATIENCE);
   } catch (error) {
     state.failure = error.message;
     ask(place);
-    throw new Error(`Nothing was saved for the ${partName(part)}: ${error.message}. Grade the ${partName(part)} again.`);
+    const outcome = error.cause?.name === "TimeoutError" ? "No save was confirmed" : "Nothing was saved";
+    throw new Error(`${outcome} for the ${partName(part)}: ${error.message}. Grade the ${partName(part)} again.`);
   }
   const saved = film.parts[place];
   const done = `${settle ? "Settled" : "Saved"}: ${settle ? saved.label.text : saved.mine.text}`;
