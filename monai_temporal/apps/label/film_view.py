@@ -6,6 +6,7 @@ import math
 from contextlib import suppress
 from typing import Any
 
+from monai_temporal.apps.label.archive import MANIFEST
 from monai_temporal.apps.label.reading_room import ReadingRoom
 from monai_temporal.apps.label.saved_labels import FINAL
 from monai_temporal.apps.label.studies import ListedFilm
@@ -31,8 +32,7 @@ class FilmView:
         """Whether the answers for a `film` are kept back."""
         if not self.blind or self.room.scale.kind == "none":
             return False
-        verdicts = self.room.verdicts().get(film.id, {}).values()
-        return not (verdicts and all(verdict.of(self.reader) for verdict in verdicts))
+        return not all(self._verdict(film, side).of(self.reader) for side in self.room.sides(film))
 
     def present(self, image: str) -> dict[str, Any]:
         """The film whose id is `image`, with the model's answer from that film alone, and the patient's other films."""
@@ -50,6 +50,7 @@ class FilmView:
             "excluded": film.is_excluded,
             "hidden": is_hidden,
             "parts": self._parts(film, self.room.sides(film), self._predictions(film, with_history=False)),
+            "without_side": [] if is_hidden else [self._grade(reading) for reading in self._without_side(film)],
             "note": notes.pop(self.reader, ""),
             "other_notes": {} if is_hidden else notes,
             "earlier": [self._visit(visit) for visit in visits if visit.rows[0]["time"] < now],
@@ -69,6 +70,22 @@ class FilmView:
             found.append(self._visit(visit) | {"parts": self._parts(visit, sides, predictions)})
         return found
 
+    def _verdict(self, film: ListedFilm, side: str) -> Verdict:
+        """A grade with no side is that of a film's only knee, and of neither where it has two."""
+        verdicts = self.room.verdicts().get(film.id, {})
+        if side not in verdicts and len(self.room.sides(film)) == 1:
+            side = ""
+        return verdicts.get(side, Verdict())
+
+    def _without_side(self, film: ListedFilm) -> list[Reading]:
+        """The grades of a film of both knees that don't say which they are for. Training sets them aside."""
+        if len(self.room.sides(film)) == 1:
+            return []
+        listed = [self.room.scale.listed(row) for row in film.rows if not row["side"]]
+        records = [record for record in self.room.archive.records(film) if record.tag == FINAL and "" in record.grades]
+        readings = [Reading(record.reader, record.grades[""]) for record in records]
+        return readings + [Reading(MANIFEST, grade) for grade in listed if grade is not None]
+
     def _visit(self, film: ListedFilm) -> dict[str, Any]:
         time = film.rows[0]["time"]
         digest = self.room.archive.digest_of(film)
@@ -84,13 +101,12 @@ class FilmView:
 
     def _parts(self, film: ListedFilm, sides: list[str], predictions: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """For the chest or for each knee: where it is, and what is said of it."""
-        verdicts = self.room.verdicts().get(film.id, {})
         is_hidden = self.is_hidden(film)
         by_side = {prediction["side"]: prediction for prediction in predictions}
         parts = []
         for side in sides:
             prediction = by_side.get(side) or (by_side.get("") if len(sides) == 1 else None)
-            verdict = verdicts.get(side) or verdicts.get("") or Verdict()
+            verdict = self._verdict(film, side)
             own = verdict.of(self.reader)
             part = {"side": side, "box": prediction["box"] if prediction else None, "mine": own and self._grade(own)}
             if not is_hidden:

@@ -100,7 +100,8 @@ def _gathered(film: ListedFilm, records: Sequence[Record], scale: Scale) -> dict
     graded = [record for record in records if record.grades and record.tag in (FINAL, SETTLED)]
     sides = film.sides
     if sides == [""]:
-        sides = sorted({side for record in graded for side in record.sides if side}, reverse=True) or sides
+        named = {side for record in graded for side in (*record.sides, *record.grades) if side}
+        sides = sorted(named, reverse=True) or sides
     verdicts = {side: Verdict() for side in sides}
     for side, verdict in verdicts.items():
         settlements: list[Reading] = []

@@ -144,6 +144,8 @@ class Worklist:
         """A film is done without the grade of a knee that the model refuses, such as a replaced one."""
         by_side = self.verdicts.get(film.id, {})
         usable = self.ranked.get(film.id, {}).get("sides", ())
+        if by_side and len(usable) > 1:  # another listing may have asked for one of the knees alone
+            return [by_side.get(side, Verdict()) for side in usable]
         return [verdict for side, verdict in by_side.items() if side in usable] or list(by_side.values())
 
     def _place(self, film: ListedFilm) -> tuple[Any, ...]:

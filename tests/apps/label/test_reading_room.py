@@ -10,6 +10,7 @@ from stored.format_1_files import FORMAT_1
 
 import monai_temporal as mt
 from monai_temporal.apps.label.agreement import agreement
+from monai_temporal.apps.label.film_view import FilmView
 from monai_temporal.apps.label.reading_room import ReadingRoom
 from monai_temporal.apps.label.saved_labels import SETTLED
 from monai_temporal.apps.label.worklist import Selection, Worklist
@@ -75,6 +76,30 @@ def test_a_grade_follows_the_content_and_not_the_name_or_the_listing(folder):
     (folder / "renamed.png").unlink()
     room.archive.refresh()
     assert room.archive.warnings() == ["Grades are kept for 1 film that can't be found among the studies."]
+
+
+def test_knees_that_were_listed_one_at_a_time_keep_their_grades_in_the_folder(folder):
+    def grade_alone(side, answer):
+        (folder / "table.csv").write_text(f"image,side\nboth.png,{side}\n")
+        grade(opened(folder / "table.csv"), "both.png", answer)
+
+    grade_alone("R", 2)
+    room = opened(folder)
+    assert FilmView(room, "Ada", blind=True).present("both.png")["hidden"]
+    assert "both.png" in listed(room, "to_read")
+    grade_alone("L", 3)
+    assert labels(opened(folder)) == {"both.png": [2, 3]}
+
+
+def test_a_label_with_no_side_is_shown_as_that_of_neither_knee_and_stays_in_sight(folder):
+    (folder / "table.csv").write_text("image,kl_grade\nboth.png,1\n")
+    room = opened(folder / "table.csv")
+    view = FilmView(room, "Ada", blind=False)
+    assert not any(part["others"] for part in view.present("both.png")["parts"])
+    assert listed(room, "ungraded") == ["both.png"]
+    grade(room, "both.png", 2, 3)
+    assert [one["text"] for one in view.present("both.png")["without_side"]] == ["KL 1"]
+    assert room.export()["original_kl_grade"].tolist() == ["1", "1"]
 
 
 def test_a_manifests_labels_and_other_columns_are_kept(folder, tmp_path):

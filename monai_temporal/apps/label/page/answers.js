@@ -22,10 +22,12 @@ function modelSays(part) {
   ];
 }
 
+function gradeLine({ reader, text }, remark = "") {
+  return element("div", { className: "others" }, `${reader === "manifest" ? "In the manifest" : reader}${remark}: ${text}`);
+}
+
 function othersSay(part) {
-  const lines = (part.others ?? []).map(({ reader, text }) => (
-    element("div", { className: "others" }, `${reader === "manifest" ? "In the manifest" : reader}: ${text}`)
-  ));
+  const lines = (part.others ?? []).map((grade) => gradeLine(grade));
   const { label } = part;
   if (label?.state === "settled") {
     lines.push(element("div", { className: "others" }, `Settled by ${label.readers[0]}: ${label.text}`));
@@ -66,6 +68,7 @@ function remarks(film) {
   return [
     film.refusal && element("p", { className: "warning" }, `The model refuses this film: ${film.refusal}.`),
     film.hidden && element("small", {}, "Blind: the model's answer and others' are hidden until you give yours."),
+    ...film.without_side.map((grade) => gradeLine(grade, ", with no side")),
     ...Object.entries(film.other_notes).map(([reader, note]) => element("small", {}, `${reader}'s note: ${note}`)),
     actions,
   ].filter(Boolean);
