@@ -63,10 +63,11 @@ class FilmView:
         film = studies.film(image)
         earlier = [visit for visit in studies.visits(image) if visit.rows[0]["time"] < film.rows[0]["time"]]
         wanted = self.room.sides(film)
+        may_show_history = not any(self.is_hidden(visit) for visit in earlier)  # a change gives the film before away
         found = []
         for visit in (*earlier, film):
             sides = [side for side in self.room.sides(visit) if side in wanted or "" in (side, *wanted)]
-            predictions = self._predictions(visit, with_history=visit is film)
+            predictions = self._predictions(visit, with_history=visit is film and may_show_history)
             found.append(self._visit(visit) | {"parts": self._parts(visit, sides, predictions)})
         return found
 

@@ -89,13 +89,14 @@ class ReadingRoom:
         record = self.archive.record(film, tag, reader)
         before = {side: grade for side, grade in record.grades.items() if side or sides == [""]}
         new = [side for side in grades if tag == SETTLED or side not in before or before[side] != grades[side]]
+        has_withdrawn = any(len(state["grades"]) == len(sides) for state in record.earlier)  # and seen the answers
         now = datetime.now(UTC).isoformat(timespec="microseconds")
         return {
             "image": film.id,
             "sides": sides,
             "grades": before | grades,
             "times": record.times | dict.fromkeys(new, now),
-            "blind": record.blind | dict.fromkeys(new, blind),
+            "blind": record.blind | dict.fromkeys(new, blind and not has_withdrawn),
         }
 
     def save(

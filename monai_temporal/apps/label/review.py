@@ -67,6 +67,8 @@ class GradeRequest(FilmRequest):
     grades: dict[str, Any]
     """By side. None says that it can't be graded."""
     settle: bool = False
+    revealed: bool = False
+    """Whether the page had shown the film's answers, before the reader turned blind mode on."""
     page: str = ""
     """Tells one open page from another."""
     number: int = 0
@@ -137,10 +139,9 @@ def grade(room: AwaitedRoom, asked: GradeRequest) -> dict[str, Any]:
     graded = room.archive.studies.film(asked.image)
     if room.archive.digest_of(graded) != asked.digest:
         raise InputError(f"the file of {graded.id} has changed since it was shown. Open it again.")
+    is_blind = view.is_hidden(graded) and not asked.revealed
     tag = SETTLED if asked.settle else FINAL
-    room.save(
-        graded, asked.reader, asked.grades, page=asked.page, number=asked.number, tag=tag, blind=view.is_hidden(graded)
-    )
+    room.save(graded, asked.reader, asked.grades, page=asked.page, number=asked.number, tag=tag, blind=is_blind)
     return view.present(asked.image)
 
 

@@ -101,6 +101,8 @@ class Worklist:
         """A `film`'s line in the list."""
         filters = self.filters[film.id]
         is_hidden = self.selection.blind and "mine" not in filters
+        if is_hidden:
+            filters = [name for name in filters if name not in ("disagreeing", "ungradable")]
         labels = []
         for side, verdict in self.verdicts.get(film.id, {}).items():
             own = verdict.of(self.reader)

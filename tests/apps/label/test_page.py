@@ -16,6 +16,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from serving import serve_command, started
 
+from monai_temporal.apps.label.saved_labels import SavedLabels
 from monai_temporal.data.phantom import draw_knee
 from monai_temporal.data.tables import read_manifest
 
@@ -257,6 +258,24 @@ def test_blind_mode_keeps_back_every_answer_until_the_reader_has_given_theirs(se
     page.open("visit2.png")
     page.until(lambda: page.texts("#visits .graded") == ["not graded"] * 3)
     assert "Model" not in page.text("#history")
+
+
+def test_a_reader_can_be_blind_from_the_first_film_and_is_not_once_they_have_looked(server, browser):
+    page = Page(browser, server.client.url, reader=None)
+    page.until(page.find("#reader-name").is_displayed)
+    page.find("#reader-blind").click()
+    page.find("#reader-name").send_keys("Peeking", Keys.ENTER)
+    page.wait()
+    assert page.film and not page.all("#answers progress")
+    page.open("blind.png")
+    page.press("2")
+    page.open("mouse.png")
+    page.click("#blind")
+    page.click("#blind")
+    page.press("3")
+    records = SavedLabels(server.folder / ".monai_temporal/kl_grade").all()
+    was_blind = {record.image: record.blind[""] for record in records if record.reader == "Peeking"}
+    assert was_blind == {"blind.png": True, "mouse.png": False}
 
 
 def test_a_mouse_alone_will_do_and_the_keys_are_shown(server, browser):

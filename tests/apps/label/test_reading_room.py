@@ -160,6 +160,30 @@ def test_a_save_that_arrives_late_does_not_replace_the_one_that_followed_it(fold
     assert labels(room) == {"a.png": [3], "sub/a.png": [0]}
 
 
+def test_blind_mode_gives_away_no_earlier_film_and_no_disagreement(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "new_chests", tmp_path / "chests")
+    table = pd.read_csv(folder / "manifest.csv").head(2)
+    table.to_csv(folder / "manifest.csv", index=False)
+    first, second = table["image"]
+    room = opened(folder, CHEST_BUNDLE)
+    grade(room, second, 1)
+    grade(room, first, 0, reader="Ben")
+    view = FilmView(room, "Ada", blind=True)
+    assert view.course(second)[-1]["parts"][0]["prediction"]["history_visits"] == 1
+    entry = Worklist(room, Selection(reader="Ada", blind=True)).entry(room.archive.studies.film(first))
+    assert "disagreeing" not in entry["filters"]
+    grade(room, first, 1)
+    assert view.course(second)[-1]["parts"][0]["prediction"]["history_visits"] == 2
+
+
+def test_a_grade_that_follows_a_withdrawn_one_is_not_recorded_as_blind(folder):
+    room = opened(folder)
+    film = room.archive.studies.film("a.png")
+    assert room.save(film, "Ada", {"": 1}, blind=True).blind == {"": True}
+    room.amend(film, "Ada", grades={})
+    assert room.save(film, "Ada", {"": 2}, blind=True).blind == {"": False}
+
+
 def test_two_servers_on_one_folder_see_each_others_readers(folder):
     first = opened(folder)
     second = opened(folder)

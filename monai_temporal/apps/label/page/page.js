@@ -3,11 +3,11 @@
 import { startAgreement } from "./agreement.js";
 import { startAnswers } from "./answers.js";
 import { get } from "./api.js";
-import { $, counted, setPressed } from "./dom.js";
+import { $, counted } from "./dom.js";
 import { startHistory } from "./history.js";
 import { startKeys } from "./keys.js";
 import { startModels } from "./models.js";
-import { askForReader, findReader } from "./reader.js";
+import { askForReader, drawReader, findReader } from "./reader.js";
 import { act, back, forgetUpcoming, open, refresh, restart, say, skip } from "./reading.js";
 import { startStage } from "./stage.js";
 import { on, remember, settings, state } from "./state.js";
@@ -15,14 +15,14 @@ import { startWorklist } from "./worklist.js";
 
 async function toggleBlind() {
   remember({ blind: !settings.blind });
-  setPressed($("blind"), settings.blind);
+  drawReader();
   await refresh();
 }
 
 async function changeReader() {
   const before = settings.reader;
   await askForReader();
-  if (settings.reader === before) return;
+  if (settings.reader === before) return refresh();
   forgetUpcoming();
   await restart();
 }
@@ -43,7 +43,6 @@ act(async () => {
   $("title").title = state.setup.name;
   $("use").textContent = state.setup.use;
   $("blind").hidden = state.setup.scale === "none";
-  setPressed($("blind"), settings.blind);
   await findReader();
   for (const start of [startStage, startAnswers, startHistory, startWorklist, startAgreement, startModels, startKeys]) start();
   $("next").onclick = () => act(skip);

@@ -1,10 +1,11 @@
 // Who is reading.
 
 import { get } from "./api.js";
-import { $, element } from "./dom.js";
+import { $, element, setPressed } from "./dom.js";
 import { remember, settings } from "./state.js";
 
-function drawReader() {
+export function drawReader() {
+  setPressed($("blind"), settings.blind);
   $("change-reader").textContent = `Reader: ${settings.reader}`;
 }
 
@@ -14,7 +15,7 @@ export async function askForReader() {
   const choose = async (name) => {
     try {
       const { reader } = await get("review/reader", { name });
-      remember({ reader });
+      remember({ reader, blind: $("reader-blind").checked });
       dialog.close();
     } catch (error) {
       $("reader-error").textContent = error.message;
@@ -24,6 +25,7 @@ export async function askForReader() {
   const buttons = readers.map((name) => element("button", { type: "button", onclick: () => choose(name) }, name));
   $("known-readers").replaceChildren(...buttons);
   $("reader-name").value = "";
+  $("reader-blind").checked = settings.blind;
   $("reader-error").textContent = "";
   $("reader-form").onsubmit = (event) => {
     event.preventDefault();

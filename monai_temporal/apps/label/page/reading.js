@@ -12,6 +12,7 @@ const GLANCE = 350; // the milliseconds in which nobody can have read a film tha
 const IGNORED = "A key or click came too soon, and was ignored.";
 const PAGE_ID = crypto.getRandomValues(new Uint32Array(2)).join();
 const trail = []; // the films that were shown before this one
+const revealed = new Set(); // each reader and film whose answers this page has shown
 let skipped = [];
 let upcoming = null; // a promise of the next film's id
 let courseRequests = 0;
@@ -71,7 +72,16 @@ const findNext = async (after) => (await call("POST", "review/next", { ...select
 
 const isOpen = (part) => (state.show === "disagreeing" && part.label ? part.label.state === "disputed" : !part.mine);
 
+const revelation = (film) => `${settings.reader} ${film.digest}`;
+
+function noteRevealed(films) {
+  for (const film of films) {
+    if (film?.parts.some((part) => part.label)) revealed.add(revelation(film));
+  }
+}
+
 function ask(place) {
+  noteRevealed([state.film]);
   state.asked = place;
   state.draft = {};
   announce("answers");
@@ -112,6 +122,7 @@ async function loadCourse() {
   const course = await get("review/course", { image: film.id, ...asker() }).catch(() => null);
   if (!course || request !== courseRequests || state.film?.id !== film.id) return;
   state.course = course;
+  noteRevealed(course);
   announce("course");
 }
 
@@ -178,7 +189,7 @@ export async function refresh() {
 
 function update(film, asked) {
   Object.assign(state, { film, failure: "" });
-  if (film.hidden) state.course = [];
+  if (settings.blind) state.course = [];
   ask(asked);
   announce("course");
   announce("worklist");
@@ -193,11 +204,20 @@ export async function answer(place, grade) {
   const before = state.film;
   const part = before.parts[place];
   const settle = settles(part);
-  const request = { ...asker(), image: before.id, digest: before.digest, grades: { [part.side]: grade }, settle };
   saves += 1;
+  const request = {
+    ...asker(),
+    image: before.id,
+    digest: before.digest,
+    grades: { [part.side]: grade },
+    settle,
+    revealed: revealed.has(revelation(before)),
+    page: PAGE_ID,
+    number: saves,
+  };
   let film;
   try {
-    film = await call("PUT", "review/grade", { ...request, page: PAGE_ID, number: saves }, SAVING_PATIENCE);
+    film = await call("PUT", "review/grade", request, SAVING_PATIENCE);
   } catch (error) {
     state.failure = error.message;
     ask(place);
