@@ -9,33 +9,37 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import cohen_kappa_score
 
+from monai_temporal.apps.label.reading_room import ReadingRoom
 from monai_temporal.apps.label.scales import Scale
-from monai_temporal.apps.label.verdicts import Verdicts
 
 
-def agreement(verdicts: Verdicts, scale: Scale) -> list[dict[str, Any]]:
+def agreement(room: ReadingRoom) -> list[dict[str, Any]]:
     """A row for each two readers who have graded the same chests or knees. The manifest counts as one.
 
     Args:
-        verdicts: hold each reader's own grades. Settlements and what can't be graded play no part.
-        scale: on which they were given.
+        room: has each reader's own grades. Settlements and what can't be graded play no part, and the copies of a
+            file count once.
 
     Returns:
         The two `readers`, the `count` of grades that they share, the share of them that are the `same`, and further
         `figures` by name: Cohen's kappa for classes, with quadratic weights if they are ordered, and for values the
         mean absolute difference and Pearson's r. A figure is None where it isn't defined.
     """
-    pairs = defaultdict(list)
-    for by_side in verdicts.values():
-        for verdict in by_side.values():
+    scale = room.scale
+    pairs: dict[tuple[str, str], dict[Any, Any]] = defaultdict(dict)
+    verdicts = room.verdicts()
+    for film in room.archive.studies.films.values():
+        content = room.archive.known_digest(film)
+        for side, verdict in verdicts.get(film.id, {}).items():
             readings = list(verdict.readings)
             if verdict.listed and not verdict.is_from_export:
                 readings.append(verdict.listed)
             numbers = {one.reader: scale.number(one.grade) for one in readings if one.grade is not None}
             known = [reader for reader, number in numbers.items() if number is not None]
             for first, second in combinations(known, 2):
-                pairs[first, second].append((numbers[first], numbers[second]))
-    return [{"readers": list(readers)} | _figures(np.array(pairs[readers]), scale) for readers in sorted(pairs)]
+                pairs[first, second][content, side] = (numbers[first], numbers[second])
+    shared = {readers: np.array(list(by_film.values())) for readers, by_film in pairs.items()}
+    return [{"readers": list(readers)} | _figures(shared[readers], scale) for readers in sorted(shared)]
 
 
 def _figures(pairs: np.ndarray, scale: Scale) -> dict[str, Any]:

@@ -159,7 +159,7 @@ def note(room: AwaitedRoom, asked: NoteRequest) -> dict[str, Any]:
 
 @router.get("/agreement", summary="How well each two readers agree")
 def readers_agreement(room: Room) -> list[dict[str, Any]]:
-    return agreement(room.verdicts(), room.scale)
+    return agreement(room)
 
 
 @router.get("/pixels", summary="A film's values as little-endian uint16, row by row. The header Film has its window")

@@ -62,7 +62,7 @@ def test_grades_outlast_an_export_as_the_manifest_and_a_move(folder, tmp_path, m
     assert room.export()["image"].str.startswith(str(tmp_path / "moved")).all()
     grade(room, "sub/a.png", 1)
     assert labels(room)["sub/a.png"] == [1]
-    assert not agreement(room.verdicts(), room.scale), "a reader isn't compared with an export of their own grades"
+    assert not agreement(room), "a reader isn't compared with an export of their own grades"
 
 
 def test_a_grade_follows_the_content_and_not_the_name_or_the_listing(folder):
@@ -194,12 +194,13 @@ def test_two_servers_on_one_folder_see_each_others_readers(folder):
 
 
 def test_agreement_is_the_weighted_kappa_of_the_shared_grades(folder):
+    shutil.copyfile(folder / "a.png", folder / "copy.png")
     room = opened(folder)
     for reader, (first, second, right, left) in {"Ada": (0, 2, 4, 4), "Ben": (0, 3, 4, None)}.items():
         grade(room, "a.png", first, reader=reader)
         grade(room, "sub/a.png", second, reader=reader)
         grade(room, "both.png", right, left, reader=reader)
-    (pair,) = agreement(room.verdicts(), room.scale)
+    (pair,) = agreement(room)
     by_chance = sum((one - other) ** 2 for one in (0, 2, 4) for other in (0, 3, 4)) / 9
     assert (pair["readers"], pair["count"], pair["same"]) == (["Ada", "Ben"], 3, pytest.approx(2 / 3))
     assert pair["figures"] == {"Quadratic kappa": pytest.approx(1 - (1 / 3) / by_chance)}
