@@ -9,7 +9,7 @@ import pandas as pd
 from monai_temporal.apps.label.archive import Archive
 from monai_temporal.apps.label.scales import Scale
 from monai_temporal.apps.label.studies import UNGRADABLE
-from monai_temporal.apps.label.verdicts import GRADED_BY, State, Verdict, Verdicts, grade_text
+from monai_temporal.apps.label.verdicts import GRADED_BY, READER, State, Verdict, Verdicts, grade_text
 from monai_temporal.data.tables.headers import TIME_COLUMNS
 from monai_temporal.utils.files import digest
 
@@ -68,8 +68,9 @@ def _labelled(record: dict[str, str], verdict: Verdict, scale: Scale) -> dict[st
         new |= dict.fromkeys([UNGRADABLE, "exclude"], "1" if verdict.is_ungradable else "")
     words = {State.SETTLED: "settled by ", State.DISPUTED: "disputed by "}.get(verdict.state, "")
     new[GRADED_BY] = words + ", ".join(verdict.readers)
+    new |= {READER + reader: "" for reader in verdict.withdrawn}
     for reading in verdict.readings:
         is_one_cell = reading.grade is not None and len(scale.columns) == 1
         text = scale.cells(reading.grade)[scale.target] if is_one_cell else grade_text(reading.grade, scale)
-        new[f"reader: {reading.reader}"] = text
+        new[READER + reading.reader] = text
     return record | new

@@ -66,6 +66,11 @@ class Record:
     earlier: list[dict[str, Any]] = field(default_factory=list)
     migrated: list[str] = field(default_factory=list)
 
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether it had grades, and has none now."""
+        return not self.grades and any(state["grades"] for state in self.earlier)
+
     def followed_by(self, **changes: Any) -> Record:
         """The record with these `changes` to its fields, and with its present state among the earlier ones."""
         state = {name: getattr(self, name) for name in _CHANGING}

@@ -15,6 +15,8 @@ from monai_temporal.apps.label.studies import UNGRADABLE, ListedFilm
 
 GRADED_BY = "graded_by"
 """The export's column that says whose each label is."""
+READER = "reader: "
+"""Begins the name of the export's column for a reader's own grades."""
 
 
 class Reading(NamedTuple):
@@ -44,6 +46,7 @@ class Verdict:
         listed: the manifest's label.
         settlement: the latest grade that was given to end a disagreement.
         is_from_export: whether the manifest's label is only what an export made of readers' grades.
+        withdrawn: the readers who have taken back the grade that such an export has from them.
         state: where `grade` comes from.
         grade: the label. None if there is none, if it is disputed, or if the film can't be graded.
         readers: whose label that is.
@@ -53,6 +56,7 @@ class Verdict:
     listed: Reading | None = None
     settlement: Reading | None = None
     is_from_export: bool = False
+    withdrawn: list[str] = field(default_factory=list)
     state: State = State.NONE
     grade: Grade = None
     readers: list[str] = field(default_factory=list)
@@ -98,6 +102,7 @@ def reach_verdicts(archive: Archive, scale: Scale) -> Verdicts:
 
 def _gathered(film: ListedFilm, records: Sequence[Record], scale: Scale) -> dict[str, Verdict]:
     graded = [record for record in records if record.grades and record.tag in (FINAL, SETTLED)]
+    former = [record.reader for record in records if record.tag == FINAL and record.is_withdrawn]
     sides = film.sides
     if sides == [""]:
         named = {side for record in graded for side in (*record.sides, *record.grades) if side}
@@ -117,10 +122,13 @@ def _gathered(film: ListedFilm, records: Sequence[Record], scale: Scale) -> dict
             grade = scale.listed(row)
             is_ungradable = cells.get(UNGRADABLE) == "1"
             is_its_row = row["side"] == side or (not row["side"] and len(sides) == 1)
-            if is_its_row and (grade is not None or is_ungradable):
+            if not is_its_row:
+                continue
+            verdict.withdrawn = [reader for reader in former if cells.get(READER + reader)]
+            if (grade is not None or is_ungradable) and not verdict.withdrawn:
                 verdict.listed = Reading(MANIFEST, None if is_ungradable else grade)
                 verdict.is_from_export = cells.get(GRADED_BY, "") not in ("", MANIFEST)
-    is_blank = not any(verdict.readings or verdict.listed or verdict.settlement for verdict in verdicts.values())
+    is_blank = not any(one.readings or one.listed or one.settlement or one.withdrawn for one in verdicts.values())
     return {} if is_blank else verdicts
 
 

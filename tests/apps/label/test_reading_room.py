@@ -14,6 +14,7 @@ from monai_temporal.apps.label.film_view import FilmView
 from monai_temporal.apps.label.reading_room import ReadingRoom
 from monai_temporal.apps.label.saved_labels import SETTLED
 from monai_temporal.apps.label.worklist import Selection, Worklist
+from monai_temporal.data import Phantom
 from monai_temporal.data.tables import read_manifest, write_table
 from monai_temporal.utils.errors import InputError
 
@@ -63,6 +64,29 @@ def test_grades_outlast_an_export_as_the_manifest_and_a_move(folder, tmp_path, m
     grade(room, "sub/a.png", 1)
     assert labels(room)["sub/a.png"] == [1]
     assert not agreement(room), "a reader isn't compared with an export of their own grades"
+
+
+def test_a_withdrawn_grade_does_not_live_on_in_an_export_that_became_the_manifest(folder):
+    room = opened(folder)
+    grade(room, "a.png", 4, reader="Dr. Ada")
+    grade(room, "sub/a.png", 1, reader="Dr. Ada")
+    write_table(room.export(), folder / "manifest.csv")
+    room = opened(folder)
+    room.amend(room.archive.studies.film("a.png"), "Dr. Ada", grades={})
+    assert "a.png" in listed(room, "ungraded")
+    export = room.export().set_index("image").filter(regex="kl_grade|graded_by|reader")
+    assert export.loc[str(folder / "a.png")].tolist() == ["", "", ""]
+    assert export.loc[str(folder / "sub/a.png")].tolist() == ["1", "Dr. Ada", "1"]
+
+
+def test_a_new_film_of_a_test_patient_is_exported_in_the_test_split(folder, tmp_path):
+    (folder / "manifest.csv").write_text("image,patient_id,date,split\na.png,003,2019-01-02,test\n")
+    room = opened(folder)
+    write_dicom_knee(folder / "new/IM1", 3)
+    write_dicom_knee(folder / "new/IM2", 4)
+    room.archive.refresh()
+    grade(room, "new/IM1", 2)
+    assert as_training_reads(room, tmp_path / "export.csv")["split"].tolist()[:2] == ["test", "test"]
 
 
 def test_a_grade_follows_the_content_and_not_the_name_or_the_listing(folder):
@@ -160,12 +184,9 @@ def test_a_save_that_arrives_late_does_not_replace_the_one_that_followed_it(fold
     assert labels(room) == {"a.png": [3], "sub/a.png": [0]}
 
 
-def test_blind_mode_gives_away_no_earlier_film_and_no_disagreement(tmp_path):
-    folder = shutil.copytree(FORMAT_1 / "new_chests", tmp_path / "chests")
-    table = pd.read_csv(folder / "manifest.csv").head(2)
-    table.to_csv(folder / "manifest.csv", index=False)
-    first, second = table["image"]
-    room = opened(folder, CHEST_BUNDLE)
+def test_blind_mode_gives_away_no_earlier_film_and_no_disagreement(chest_run, tmp_path):
+    room = opened(Phantom(patients=1, visits=(2, 2), size=96).write(tmp_path), chest_run / "bundle")
+    first, second = room.archive.studies.ids
     grade(room, second, 1)
     grade(room, first, 0, reader="Ben")
     view = FilmView(room, "Ada", blind=True)
