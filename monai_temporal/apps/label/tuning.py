@@ -28,6 +28,7 @@ from monai_temporal.workflows.fine_tuning import FOLDS, fine_tune, without_test_
 _NO_PATIENTS = (
     "Some films have no patient id, and each counted as a patient. If a patient has several, the figures flatter."
 )
+_TIE = 1e-6
 _LATER_FILM = "not the patient's earliest eligible film"
 
 
@@ -65,7 +66,7 @@ class TrainingProgress:
 def tune(room: ReadingRoom, schedule: FineTuning) -> dict[str, Any]:
     """Fine-tune the served bundle, never a tuned one, which may have trained on patients who are now held out.
 
-    The new bundle is put to use only if it did better than the served one on held-out patients.
+    The new bundle is put to use only if :func:`is_better` says so.
 
     Args:
         room: has the bundle and the labels.
@@ -92,7 +93,7 @@ def tune(room: ReadingRoom, schedule: FineTuning) -> dict[str, Any]:
             number = bundles.numbers[-1] + 1
             with new_folder(bundles.root(number)) as folder:
                 record = fine_tune(site, schedule, Path(copies), folder, handlers=[progress])
-                adopted = is_better(record)
+                adopted = is_better(record, bundles.record(bundles.in_use), room.scale.task.metric)
                 lacks_patients = site.cohort.rows["patient_id"].str.startswith(NO_PATIENT).any()
                 caveats = [_NO_PATIENTS] if lacks_patients and record["held_out_patients"] else []
                 write_json(bundles.remarks_file(number), {"adopted": adopted, "left_out": left_out, "caveats": caveats})
@@ -104,18 +105,35 @@ def tune(room: ReadingRoom, schedule: FineTuning) -> dict[str, Any]:
     return bundles.record(number)
 
 
-def is_better(record: dict[str, Any]) -> bool:
-    """Whether the bundle of a fine-tuning's `record` should take the place of the one in use.
+def is_better(record: dict[str, Any], in_use: dict[str, Any], metric: str) -> bool:
+    """Whether a new bundle should take the place of the one in use.
 
     ``finetune`` goes by the main metric. A reader sees the answers, so those must not be right less often either.
+    The bundle in use may have trained on the patients who are held out now, so it isn't scored again. Each bundle's
+    gain over the served one is compared.
+
+    Args:
+        record: the new bundle's ``docs/fine_tuning.json``.
+        in_use: that of the bundle in use. It is empty for the served one.
+        metric: the key of the task's main metric.
     """
     if not record["held_out_patients"] or record["kept"] == ORIGINAL:
         return False
-    before = record["before"]
-    kept = record["after" if record["kept"] == FINE_TUNED else "recalibrated"]
-    if "accuracy" in before:
-        return kept["accuracy"]["value"] >= before["accuracy"]["value"]
-    return kept["mae"]["value"] <= before["mae"]["value"]
+    for name in (metric, "accuracy" if "accuracy" in record["before"] else "mae"):
+        if _gain(record, name) < max(_gain(in_use, name), 0) - _TIE:
+            return False
+    return True
+
+
+def _gain(record: dict[str, Any], metric: str) -> float:
+    """How much better than the served bundle a tuned one did on held-out patients. It is 0 where that isn't known."""
+    if not record.get("held_out_patients") or record.get("kept", ORIGINAL) == ORIGINAL:
+        return 0
+    before = record["before"][metric]["value"]
+    after = record["after" if record["kept"] == FINE_TUNED else "recalibrated"][metric]["value"]
+    if before is None or after is None:
+        return 0
+    return before - after if metric == "mae" else after - before
 
 
 def _site(room: ReadingRoom, verdicts: Verdicts) -> Site:

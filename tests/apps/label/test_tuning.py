@@ -67,8 +67,19 @@ def test_a_model_that_does_no_better_on_held_out_patients_is_not_put_to_use(ches
 )
 def test_the_model_that_finetune_keeps_must_also_answer_no_worse(kept, metric, expected):
     values = {"before": 0.7, "recalibrated": 0.6, "after": 0.8}
-    figures = {name: {metric: {"value": value}} for name, value in values.items()}
-    assert is_better({"held_out_patients": 20, "kept": kept, **figures}) == expected
+    figures = {name: {metric: {"value": value}, "auc": {"value": 0.9}} for name, value in values.items()}
+    assert is_better({"held_out_patients": 20, "kept": kept, **figures}, {}, "auc") == expected
+
+
+@pytest.mark.parametrize(("auc", "accuracy", "expected"), [(0.95, 0.8, True), (0.8, 0.8, False), (0.95, 0.7, False)])
+def test_a_model_that_beats_the_served_one_does_not_replace_a_better_tuned_one(auc, accuracy, expected):
+    def record(auc, accuracy):
+        before = {"auc": {"value": 0.7}, "accuracy": {"value": 0.6}}
+        after = {"auc": {"value": auc}, "accuracy": {"value": accuracy}}
+        return {"held_out_patients": 20, "kept": "fine-tuned", "before": before, "after": after}
+
+    assert is_better(record(auc, accuracy), {}, "auc")
+    assert is_better(record(auc, accuracy), record(0.9, 0.8), "auc") == expected
 
 
 def test_a_model_that_nobody_could_measure_is_used_only_by_choice(chest_run, site, tmp_path):

@@ -17,7 +17,7 @@ function choice(number, title, inUse, ...details) {
 
 function tunedChoice(record, inUse) {
   const { number, trained_images: count, verdict, losses = [], caveats = [], left_out: leftOut = [] } = record;
-  const reason = record.held_out_patients ? "it did no better" : "nothing shows that it is better";
+  const reason = record.held_out_patients ? "it did no better than the model in use" : "nothing shows that it is better";
   const kept = record[{ "fine-tuned": "after", recalibrated: "recalibrated" }[record.kept]] ?? record.after;
   const accuracy = kept?.accuracy && [record.before, kept].map((figures) => percent(figures.accuracy.value));
   const names = leftOut.map(({ image, side, reason }) => element("small", {}, `${image} ${side}: ${reason}`));
