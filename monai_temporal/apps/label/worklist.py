@@ -13,7 +13,9 @@ from monai_temporal.apps.label.reading_room import ReadingRoom
 from monai_temporal.apps.label.studies import ListedFilm
 from monai_temporal.apps.label.verdicts import State, Verdict, grade_text, verdict_text
 
-Filter = Literal["to_read", "ungraded", "graded", "mine", "others", "disagreeing", "ungradable", "refused", "all"]
+Filter = Literal[
+    "to_read", "ungraded", "graded", "mine", "others", "disagreeing", "settled", "ungradable", "refused", "all"
+]
 _UNREAD = ("to_read", "ungraded", "others")
 """The filters from which a film goes once the reader has graded it."""
 
@@ -102,7 +104,7 @@ class Worklist:
         filters = self.filters[film.id]
         is_hidden = self.selection.blind and "mine" not in filters
         if is_hidden:
-            filters = [name for name in filters if name not in ("disagreeing", "ungradable")]
+            filters = [name for name in filters if name not in ("disagreeing", "settled", "ungradable")]
         labels = []
         for side, verdict in self.verdicts.get(film.id, {}).items():
             own = verdict.of(self.reader)
@@ -137,6 +139,7 @@ class Worklist:
             "mine": is_mine,
             "others": is_graded and not (is_mine or is_refused),
             "disagreeing": any(verdict.state == State.DISPUTED and verdict.readings for verdict in verdicts),
+            "settled": any(verdict.state == State.SETTLED for verdict in verdicts),
             "ungradable": any(verdict.is_ungradable for verdict in verdicts),
             "refused": is_refused,
         }

@@ -148,6 +148,10 @@ def test_two_readers_keep_their_own_grades_and_settle_their_disagreement(server,
         "3",
         "settled by Second",
     ]
+    page.choose("#show", "settled")
+    assert (page.film, page.text("#asked")) == ("twice.png", "Settle the knee")
+    page.press("4")
+    assert server.exported("twice.png")[["kl_grade", "reader: Second"]].iloc[0].tolist() == ["4", "3"]
 
 
 def test_the_viewer_fills_the_window_and_zooms_pans_inverts_and_shows_heat(server, browser):

@@ -5,7 +5,7 @@ import { $ } from "./dom.js";
 import { pixelsOf } from "./films.js";
 import { showPixels } from "./stage.js";
 import { announce, asker, selection, settings, state } from "./state.js";
-import { partName, settles } from "./wording.js";
+import { isSettling, partName, settles } from "./wording.js";
 
 const SAVING_PATIENCE = 15_000;
 const GLANCE = 350; // the milliseconds in which nobody can have read a film that has just come
@@ -70,7 +70,7 @@ const describe = (image) => get("review/film", { image, ...asker() });
 
 const findNext = async (after) => (await call("POST", "review/next", { ...selection(), after, skip: skipped })).id;
 
-const isOpen = (part) => (state.show === "disagreeing" && part.label ? part.label.state === "disputed" : !part.mine);
+const isOpen = (part) => (isSettling() && part.label ? part.label.state === "disputed" : !part.mine);
 
 const revelation = (film) => `${settings.reader} ${film.digest}`;
 
@@ -108,7 +108,8 @@ async function show(image, emptyWords = "") {
   hasPixels = Boolean(pixels);
   showPixels(pixels, emptyWords);
   announce("film");
-  ask(canGrade() ? Math.max(film.parts.findIndex(isOpen), 0) : null);
+  const isWanted = state.show === "settled" ? settles : isOpen;
+  ask(canGrade() ? Math.max(film.parts.findIndex(isWanted), 0) : null);
   announce("worklist");
   allowGlance();
   upcoming = null;

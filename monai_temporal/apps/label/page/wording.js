@@ -22,5 +22,7 @@ export function lungScores() {
 
 export const askedScore = () => lungScores().find(({ name }) => !(name in state.draft));
 
+export const isSettling = () => ["disagreeing", "settled"].includes(state.show);
+
 /** Whether an answer for this part ends a disagreement, and isn't the reader's own. */
-export const settles = (part) => state.show === "disagreeing" && ["disputed", "settled"].includes(part.label?.state);
+export const settles = (part) => isSettling() && ["disputed", "settled"].includes(part.label?.state);

@@ -12,6 +12,7 @@ const FILTERS = {
   graded: "Graded",
   mine: "Graded by me",
   disagreeing: "Disagreeing",
+  settled: "Settled",
   ungradable: "Ungradable",
   refused: "Refused by the model",
   all: "All films",
