@@ -4,8 +4,11 @@
 
 It needs the environment of `make test-label`, Chromium and chromedriver, and an idle machine. "The server's start" is
 the moment at which it prints its address. The time from typing the command, which is mostly spent importing PyTorch,
-MONAI and MONAI Label, is given beside it. The browser is open already. Each next film is timed in the page, from the
-key that grades a film until the next one has been drawn, after the reader has looked at the first for `--look` seconds.
+MONAI and MONAI Label, is given beside it. That time is about three times as long where Python has yet to compile them,
+as at an environment's first start, or always under PYTHONDONTWRITEBYTECODE.
+
+The browser is open already. Each next film is timed in the page, from the key that grades a film until the next one has
+been drawn, after the reader has looked at the first for `--look` seconds. The page takes no grade within 0.35 of them.
 """
 
 from __future__ import annotations

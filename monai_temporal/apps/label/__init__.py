@@ -1,1 +1,1 @@
-"""The MONAI Label app. Only :mod:`.server` can be imported without MONAI Label."""
+"""The MONAI Label app and its reading page."""

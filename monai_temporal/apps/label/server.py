@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from contextlib import redirect_stdout
+import gc
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from monai_temporal.apps.label.studies import default_work_dir, is_address
 from monai_temporal.utils.errors import InputError
 from monai_temporal.utils.files import write_text
-from monai_temporal.utils.importing import import_monai_for_good
+from monai_temporal.utils.importing import without_collecting
 
 MAIN = "from monai_temporal.apps.label.app import RadiographApp\n"
 
@@ -31,11 +34,38 @@ def serve(
     """
     if find_spec("monailabel") is None:
         raise InputError("MONAI Label is not installed here. Run `make label`, and use .venv-label/bin/monai-temporal.")
-    import_monai_for_good()
+    with without_collecting():  # starting makes a million objects, which stay, and hardly any garbage
+        with unimportable("transformers"):  # MONAI would spend a second on it, for a network that no bundle has
+            import_module("monai")
+        start = _prepared(bundle_root, studies, host, port, work_dir, reading)
+        gc.freeze()
+    start()
+
+
+@contextmanager
+def unimportable(package: str) -> Iterator[None]:
+    """A block in which a package counts as not installed, unless it has been imported already.
+
+    Args:
+        package: its name.
+    """
+    sys.modules.setdefault(package, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules[package] is None:
+            del sys.modules[package]
+
+
+def _prepared(
+    bundle_root: Path, studies: Path | str, host: str, port: int, work_dir: Path | None, reading: dict[str, Any]
+) -> Callable[[], None]:
+    """Load the app and print its address. The function that is returned starts to listen."""
     from monailabel.interfaces.utils.app import app_instance
     from monailabel.main import Main
 
     from monai_temporal.apps.label.guard import is_loopback
+    from monai_temporal.apps.label.studies import default_work_dir, is_address
     from monai_temporal.bundle.reader import Bundle
 
     if not is_address(studies):
@@ -59,4 +89,4 @@ def serve(
         import_module("monailabel.app")  # now, so that the address opens as soon as it is printed
     address = f"[{host}]" if ":" in host else host
     print(f"Open http://{address}:{port}/\nGrades are saved in {work}", flush=True)
-    command.action_start_server(options)
+    return partial(command.action_start_server, options)

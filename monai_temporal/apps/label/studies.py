@@ -200,9 +200,8 @@ class Studies:
 
     def _is_own(self, path: str) -> bool:
         """Whether a file is the server's. The copies of a DICOMweb server's films are studies all the same."""
-        if self.work is None or self.source.is_relative_to(self.work):
-            return False
-        return path.startswith(f"{self.work}{os.sep}")
+        own = f"{self.work}{os.sep}"
+        return self.work is not None and path.startswith(own) and not self.source.is_relative_to(self.work)
 
     def _read(self) -> tuple[pd.DataFrame, pd.DataFrame, str | None]:
         """The rows, their cells, and the unit of their times."""
