@@ -28,8 +28,8 @@ export function say(text, isFailure = false) {
 }
 
 function sayIgnored() {
-  const said = $("status").textContent;
-  say(said.endsWith(IGNORED) ? said : `${said} ${IGNORED}`, true);
+  if (!$("status").textContent.endsWith(IGNORED)) $("status").append(` ${IGNORED}`);
+  $("status").classList.add("warning");
 }
 
 export const isIdle = () => !isBusy;
