@@ -190,7 +190,7 @@ def test_blind_mode_gives_away_no_earlier_film_and_no_disagreement(chest_run, tm
     grade(room, second, 1)
     grade(room, first, 0, reader="Ben")
     view = FilmView(room, "Ada", blind=True)
-    assert view.course(second)[-1]["parts"][0]["prediction"]["history_visits"] == 1
+    assert "history_visits" not in view.course(second)[-1]["parts"][0]["prediction"]
     entry = Worklist(room, Selection(reader="Ada", blind=True)).entry(room.archive.studies.film(first))
     assert "disagreeing" not in entry["filters"]
     grade(room, first, 1)
