@@ -17,7 +17,7 @@ class Page:
         self.browser = browser
         browser.set_window_size(1500, 950)
         browser.get(f"{url}/review/page/page.css")
-        browser.execute_script("localStorage.clear()")
+        browser.execute_script("localStorage.clear(); sessionStorage.clear()")
         browser.get_log("browser")
         browser.get(f"{url}/?{urlencode({'reader': reader})}" if reader else url)
         if reader:
@@ -28,7 +28,8 @@ class Page:
         return waiting.until(lambda _: condition())
 
     def wait(self):
-        self.until(lambda: self.browser.execute_script("return document.body.ariaBusy") == "false")
+        script = "return document.body.ariaBusy === 'false' && !document.querySelector('[aria-busy=true]')"
+        self.until(lambda: self.browser.execute_script(script))
 
     def wait_for(self, selector, words):
         self.until(lambda: words in self.text(selector))

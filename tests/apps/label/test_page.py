@@ -16,6 +16,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from serving import serve_command, started
 
+from monai_temporal.apps.label.saved_labels import SavedLabels
 from monai_temporal.data.phantom import draw_knee
 from monai_temporal.data.tables import read_manifest
 
@@ -147,6 +148,10 @@ def test_two_readers_keep_their_own_grades_and_settle_their_disagreement(server,
         "3",
         "settled by Second",
     ]
+    page.choose("#show", "settled")
+    assert (page.film, page.text("#asked")) == ("twice.png", "Settle the knee")
+    page.press("4")
+    assert server.exported("twice.png")[["kl_grade", "reader: Second"]].iloc[0].tolist() == ["4", "3"]
 
 
 def test_the_viewer_fills_the_window_and_zooms_pans_inverts_and_shows_heat(server, browser):
@@ -259,6 +264,24 @@ def test_blind_mode_keeps_back_every_answer_until_the_reader_has_given_theirs(se
     assert "Model" not in page.text("#history")
 
 
+def test_a_reader_can_be_blind_from_the_first_film_and_is_not_once_they_have_looked(server, browser):
+    page = Page(browser, server.client.url, reader=None)
+    page.until(page.find("#reader-name").is_displayed)
+    page.find("#reader-blind").click()
+    page.find("#reader-name").send_keys("Peeking", Keys.ENTER)
+    page.wait()
+    assert page.film and not page.all("#answers progress")
+    page.open("blind.png")
+    page.press("2")
+    page.open("mouse.png")
+    page.click("#blind")
+    page.click("#blind")
+    page.press("3")
+    records = SavedLabels(server.folder / ".monai_temporal/kl_grade").all()
+    was_blind = {record.image: record.blind[""] for record in records if record.reader == "Peeking"}
+    assert was_blind == {"blind.png": True, "mouse.png": False}
+
+
 def test_a_mouse_alone_will_do_and_the_keys_are_shown(server, browser):
     page = Page(browser, server.client.url, "Mouse")
     page.open("mouse.png")
@@ -268,6 +291,52 @@ def test_a_mouse_alone_will_do_and_the_keys_are_shown(server, browser):
     assert (page.film, page.text(".mine")) == ("mouse.png", "You: KL 3")
     page.click("#open-keys")
     assert "Save KL 4" in page.text("#keys")
+
+
+def test_a_digit_too_many_grades_no_film_that_was_not_seen(server, browser):
+    """The second comes while the first is being saved, and the third at the moment at which the next film is there."""
+    script = """const done = arguments[0];
+        const press = (key) => document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+        press("1");
+        press("2");
+        new MutationObserver((changes, observer) => {
+            observer.disconnect();
+            const said = document.getElementById("status").textContent;
+            press("3");
+            done(said);
+        }).observe(document.body, { attributeFilter: ["aria-busy"] });"""
+    page = Page(browser, server.client.url, "Hasty")
+    page.open("mouse.png")
+    assert browser.execute_async_script(script).endswith("mouse.png. A key or click came too soon, and was ignored.")
+    page.wait()
+    assert page.film != "mouse.png"
+    assert [grade for grade in server.client.export()["reader: Hasty"] if grade] == ["1"]
+
+
+def test_a_film_whose_pixels_did_not_come_takes_no_grade(server, browser):
+    page = Page(browser, server.client.url, "Unseeing")
+    script = """const real = fetch;
+        fetch = (path, options) => (path.includes("pixels") ? Promise.reject() : real(path, options));"""
+    browser.execute_script(script)
+    page.choose("#show", "all")
+    for _ in range(4):  # the first films had been fetched already
+        if not page.text("#empty"):
+            page.press("n")
+    page.press("2")
+    assert "isn't on the screen" in page.text("#status")
+    assert "reader: Unseeing" not in server.client.export()
+
+
+def test_a_tab_keeps_its_reader_when_another_tab_has_another(server, browser):
+    page = Page(browser, server.client.url, "One")
+    first_tab = browser.current_window_handle
+    browser.switch_to.new_window("tab")
+    Page(browser, server.client.url, "Two")
+    browser.close()
+    browser.switch_to.window(first_tab)
+    browser.refresh()
+    page.wait()
+    assert page.text("#change-reader") == "Reader: One"
 
 
 def test_names_and_notes_stay_text(server, browser):

@@ -10,9 +10,11 @@ from stored.format_1_files import FORMAT_1
 
 import monai_temporal as mt
 from monai_temporal.apps.label.agreement import agreement
+from monai_temporal.apps.label.film_view import FilmView
 from monai_temporal.apps.label.reading_room import ReadingRoom
 from monai_temporal.apps.label.saved_labels import SETTLED
 from monai_temporal.apps.label.worklist import Selection, Worklist
+from monai_temporal.data import Phantom
 from monai_temporal.data.tables import read_manifest, write_table
 from monai_temporal.utils.errors import InputError
 
@@ -61,7 +63,30 @@ def test_grades_outlast_an_export_as_the_manifest_and_a_move(folder, tmp_path, m
     assert room.export()["image"].str.startswith(str(tmp_path / "moved")).all()
     grade(room, "sub/a.png", 1)
     assert labels(room)["sub/a.png"] == [1]
-    assert not agreement(room.verdicts(), room.scale), "a reader isn't compared with an export of their own grades"
+    assert not agreement(room), "a reader isn't compared with an export of their own grades"
+
+
+def test_a_withdrawn_grade_does_not_live_on_in_an_export_that_became_the_manifest(folder):
+    room = opened(folder)
+    grade(room, "a.png", 4, reader="Dr. Ada")
+    grade(room, "sub/a.png", 1, reader="Dr. Ada")
+    write_table(room.export(), folder / "manifest.csv")
+    room = opened(folder)
+    room.amend(room.archive.studies.film("a.png"), "Dr. Ada", grades={})
+    assert "a.png" in listed(room, "ungraded")
+    export = room.export().set_index("image").filter(regex="kl_grade|graded_by|reader")
+    assert export.loc[str(folder / "a.png")].tolist() == ["", "", ""]
+    assert export.loc[str(folder / "sub/a.png")].tolist() == ["1", "Dr. Ada", "1"]
+
+
+def test_a_new_film_of_a_test_patient_is_exported_in_the_test_split(folder, tmp_path):
+    (folder / "manifest.csv").write_text("image,patient_id,date,split\na.png,003,2019-01-02,test\n")
+    room = opened(folder)
+    write_dicom_knee(folder / "new/IM1", 3)
+    write_dicom_knee(folder / "new/IM2", 4)
+    room.archive.refresh()
+    grade(room, "new/IM1", 2)
+    assert as_training_reads(room, tmp_path / "export.csv")["split"].tolist()[:2] == ["test", "test"]
 
 
 def test_a_grade_follows_the_content_and_not_the_name_or_the_listing(folder):
@@ -75,6 +100,30 @@ def test_a_grade_follows_the_content_and_not_the_name_or_the_listing(folder):
     (folder / "renamed.png").unlink()
     room.archive.refresh()
     assert room.archive.warnings() == ["Grades are kept for 1 film that can't be found among the studies."]
+
+
+def test_knees_that_were_listed_one_at_a_time_keep_their_grades_in_the_folder(folder):
+    def grade_alone(side, answer):
+        (folder / "table.csv").write_text(f"image,side\nboth.png,{side}\n")
+        grade(opened(folder / "table.csv"), "both.png", answer)
+
+    grade_alone("R", 2)
+    room = opened(folder)
+    assert FilmView(room, "Ada", blind=True).present("both.png")["hidden"]
+    assert "both.png" in listed(room, "to_read")
+    grade_alone("L", 3)
+    assert labels(opened(folder)) == {"both.png": [2, 3]}
+
+
+def test_a_label_with_no_side_is_shown_as_that_of_neither_knee_and_stays_in_sight(folder):
+    (folder / "table.csv").write_text("image,kl_grade\nboth.png,1\n")
+    room = opened(folder / "table.csv")
+    view = FilmView(room, "Ada", blind=False)
+    assert not any(part["others"] for part in view.present("both.png")["parts"])
+    assert listed(room, "ungraded") == ["both.png"]
+    grade(room, "both.png", 2, 3)
+    assert [one["text"] for one in view.present("both.png")["without_side"]] == ["KL 1"]
+    assert room.export()["original_kl_grade"].tolist() == ["1", "1"]
 
 
 def test_a_manifests_labels_and_other_columns_are_kept(folder, tmp_path):
@@ -126,6 +175,36 @@ def test_a_disagreement_has_no_label_until_it_is_settled_and_a_changed_grade_reo
     assert listed(room, "disagreeing") == ["both.png"]
 
 
+def test_a_save_that_arrives_late_does_not_replace_the_one_that_followed_it(folder):
+    room = opened(folder)
+    grade(room, "a.png", 3, page="first", number=2)
+    with pytest.raises(InputError, match="later than"):
+        grade(room, "a.png", 1, page="first", number=1)
+    grade(room, "sub/a.png", 0, page="second", number=1)
+    assert labels(room) == {"a.png": [3], "sub/a.png": [0]}
+
+
+def test_blind_mode_gives_away_no_earlier_film_and_no_disagreement(chest_run, tmp_path):
+    room = opened(Phantom(patients=1, visits=(2, 2), size=96).write(tmp_path), chest_run / "bundle")
+    first, second = room.archive.studies.ids
+    grade(room, second, 1)
+    grade(room, first, 0, reader="Ben")
+    view = FilmView(room, "Ada", blind=True)
+    assert "history_visits" not in view.course(second)[-1]["parts"][0]["prediction"]
+    entry = Worklist(room, Selection(reader="Ada", blind=True)).entry(room.archive.studies.film(first))
+    assert "disagreeing" not in entry["filters"]
+    grade(room, first, 1)
+    assert view.course(second)[-1]["parts"][0]["prediction"]["history_visits"] == 2
+
+
+def test_a_grade_that_follows_a_withdrawn_one_is_not_recorded_as_blind(folder):
+    room = opened(folder)
+    film = room.archive.studies.film("a.png")
+    assert room.save(film, "Ada", {"": 1}, blind=True).blind == {"": True}
+    room.amend(film, "Ada", grades={})
+    assert room.save(film, "Ada", {"": 2}, blind=True).blind == {"": False}
+
+
 def test_two_servers_on_one_folder_see_each_others_readers(folder):
     first = opened(folder)
     second = opened(folder)
@@ -136,12 +215,13 @@ def test_two_servers_on_one_folder_see_each_others_readers(folder):
 
 
 def test_agreement_is_the_weighted_kappa_of_the_shared_grades(folder):
+    shutil.copyfile(folder / "a.png", folder / "copy.png")
     room = opened(folder)
     for reader, (first, second, right, left) in {"Ada": (0, 2, 4, 4), "Ben": (0, 3, 4, None)}.items():
         grade(room, "a.png", first, reader=reader)
         grade(room, "sub/a.png", second, reader=reader)
         grade(room, "both.png", right, left, reader=reader)
-    (pair,) = agreement(room.verdicts(), room.scale)
+    (pair,) = agreement(room)
     by_chance = sum((one - other) ** 2 for one in (0, 2, 4) for other in (0, 3, 4)) / 9
     assert (pair["readers"], pair["count"], pair["same"]) == (["Ada", "Ben"], 3, pytest.approx(2 / 3))
     assert pair["figures"] == {"Quadratic kappa": pytest.approx(1 - (1 / 3) / by_chance)}

@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { $, element, key, setPressed } from "./dom.js";
 import { form } from "./forms.js";
-import { act, answer, canGrade, say, splitKnees, turnTo, withdraw } from "./reading.js";
+import { act, answer, canGrade, respond, say, splitKnees, turnTo, withdraw } from "./reading.js";
 import { asker, on, state } from "./state.js";
 import { capital, partName, settles } from "./wording.js";
 
@@ -22,10 +22,12 @@ function modelSays(part) {
   ];
 }
 
+function gradeLine({ reader, text }, remark = "") {
+  return element("div", { className: "others" }, `${reader === "manifest" ? "In the manifest" : reader}${remark}: ${text}`);
+}
+
 function othersSay(part) {
-  const lines = (part.others ?? []).map(({ reader, text }) => (
-    element("div", { className: "others" }, `${reader === "manifest" ? "In the manifest" : reader}: ${text}`)
-  ));
+  const lines = (part.others ?? []).map((grade) => gradeLine(grade));
   const { label } = part;
   if (label?.state === "settled") {
     lines.push(element("div", { className: "others" }, `Settled by ${label.readers[0]}: ${label.text}`));
@@ -43,7 +45,7 @@ function section(part, place) {
   const title = sided ? capital(partName(part)) : capital(scale === "lungs" ? "lungs" : target);
   const mine = element("span", { className: "mine" }, part.mine ? `You: ${part.mine.text}` : "");
   const ungradable = element("button", { className: "ungradable" }, "Ungradable ", key("U"));
-  ungradable.onclick = () => act(() => answer(place, null));
+  ungradable.onclick = () => respond(() => answer(place, null));
   setPressed(ungradable, part.mine?.grade === null);
   return element(
     "section",
@@ -66,6 +68,7 @@ function remarks(film) {
   return [
     film.refusal && element("p", { className: "warning" }, `The model refuses this film: ${film.refusal}.`),
     film.hidden && element("small", {}, "Blind: the model's answer and others' are hidden until you give yours."),
+    ...film.without_side.map((grade) => gradeLine(grade, ", with no side")),
     ...Object.entries(film.other_notes).map(([reader, note]) => element("small", {}, `${reader}'s note: ${note}`)),
     actions,
   ].filter(Boolean);

@@ -5,22 +5,38 @@ import { $ } from "./dom.js";
 import { pixelsOf } from "./films.js";
 import { showPixels } from "./stage.js";
 import { announce, asker, selection, settings, state } from "./state.js";
-import { partName, settles } from "./wording.js";
+import { isSettling, partName, settles } from "./wording.js";
 
 const SAVING_PATIENCE = 15_000;
+const GLANCE = 350; // the milliseconds in which nobody can have read a film that has just come
+const IGNORED = "A key or click came too soon, and was ignored.";
+const PAGE_ID = crypto.getRandomValues(new Uint32Array(2)).join();
 const trail = []; // the films that were shown before this one
+const revealed = new Set(); // each reader and film whose answers this page has shown
 let skipped = [];
 let upcoming = null; // a promise of the next film's id
 let courseRequests = 0;
+let saves = 0;
 let isBusy = false;
+let hasIgnored = false; // whether the reader asked for something else while the page was busy
+let hasPixels = false;
+let glanceTimer = 0;
 
 export function say(text, isFailure = false) {
   $("status").textContent = text;
   $("status").className = isFailure ? "failed" : "";
 }
 
+function sayIgnored() {
+  if (!$("status").textContent.endsWith(IGNORED)) $("status").append(` ${IGNORED}`);
+  $("status").classList.add("warning");
+}
+
+export const isIdle = () => !isBusy;
+
 /** Do one thing at a time. Keys are ignored meanwhile, so that a grade never lands on a film that wasn't seen. */
 export async function act(action) {
+  hasIgnored = isBusy;
   if (isBusy) return;
   isBusy = true;
   document.body.ariaBusy = "true";
@@ -31,17 +47,41 @@ export async function act(action) {
     say(error.message, true);
   }
   clearTimeout(slow);
+  if (hasIgnored) sayIgnored();
   isBusy = false;
   document.body.ariaBusy = "false";
+}
+
+/** As `act`, for an answer. The second half of a double click, or a digit too many, was meant for the film before. */
+export function respond(action) {
+  if (!isBusy && $("answers").ariaBusy === "true") sayIgnored();
+  else act(action);
+}
+
+function allowGlance() {
+  $("answers").ariaBusy = "true";
+  clearTimeout(glanceTimer);
+  glanceTimer = setTimeout(() => {
+    $("answers").ariaBusy = "false";
+  }, GLANCE);
 }
 
 const describe = (image) => get("review/film", { image, ...asker() });
 
 const findNext = async (after) => (await call("POST", "review/next", { ...selection(), after, skip: skipped })).id;
 
-const isOpen = (part) => (state.show === "disagreeing" && part.label ? part.label.state === "disputed" : !part.mine);
+const isOpen = (part) => (isSettling() && part.label ? part.label.state === "disputed" : !part.mine);
+
+const revelation = (film) => `${settings.reader} ${film.digest}`;
+
+function noteRevealed(films) {
+  for (const film of films) {
+    if (film?.parts.some((part) => part.label)) revealed.add(revelation(film));
+  }
+}
 
 function ask(place) {
+  noteRevealed([state.film]);
   state.asked = place;
   state.draft = {};
   announce("answers");
@@ -65,10 +105,13 @@ async function show(image, emptyWords = "") {
     emptyWords = `This film can't be shown: ${film.refusal || error.message}`;
   }
   Object.assign(state, { film, course: [], failure: "" });
+  hasPixels = Boolean(pixels);
   showPixels(pixels, emptyWords);
   announce("film");
-  ask(canGrade() ? Math.max(film.parts.findIndex(isOpen), 0) : null);
+  const isWanted = state.show === "settled" ? settles : isOpen;
+  ask(canGrade() ? Math.max(film.parts.findIndex(isWanted), 0) : null);
   announce("worklist");
+  allowGlance();
   upcoming = null;
   if (film) lookAhead(loadCourse());
 }
@@ -80,6 +123,7 @@ async function loadCourse() {
   const course = await get("review/course", { image: film.id, ...asker() }).catch(() => null);
   if (!course || request !== courseRequests || state.film?.id !== film.id) return;
   state.course = course;
+  noteRevealed(course);
   announce("course");
 }
 
@@ -146,7 +190,7 @@ export async function refresh() {
 
 function update(film, asked) {
   Object.assign(state, { film, failure: "" });
-  if (film.hidden) state.course = [];
+  if (settings.blind) state.course = [];
   ask(asked);
   announce("course");
   announce("worklist");
@@ -155,17 +199,31 @@ function update(film, asked) {
 
 /** Save the answer for a part of the film: a grade, or null where it can't be graded. */
 export async function answer(place, grade) {
+  if (grade !== null && !hasPixels) {
+    throw new Error("Nothing was saved, since the film isn't on the screen. Open it again, or mark it as ungradable.");
+  }
   const before = state.film;
   const part = before.parts[place];
   const settle = settles(part);
-  const request = { ...asker(), image: before.id, digest: before.digest, grades: { [part.side]: grade }, settle };
+  saves += 1;
+  const request = {
+    ...asker(),
+    image: before.id,
+    digest: before.digest,
+    grades: { [part.side]: grade },
+    settle,
+    revealed: revealed.has(revelation(before)),
+    page: PAGE_ID,
+    number: saves,
+  };
   let film;
   try {
     film = await call("PUT", "review/grade", request, SAVING_PATIENCE);
   } catch (error) {
     state.failure = error.message;
     ask(place);
-    throw new Error(`Nothing was saved for the ${partName(part)}: ${error.message}. Grade the ${partName(part)} again.`);
+    const outcome = error.cause?.name === "TimeoutError" ? "No save was confirmed" : "Nothing was saved";
+    throw new Error(`${outcome} for the ${partName(part)}: ${error.message}. Grade the ${partName(part)} again.`);
   }
   const saved = film.parts[place];
   const done = `${settle ? "Settled" : "Saved"}: ${settle ? saved.label.text : saved.mine.text}`;
