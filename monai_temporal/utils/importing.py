@@ -24,6 +24,9 @@ def without_collecting() -> Iterator[None]:
         yield
     finally:
         if was_collecting:
+            if not gc.get_freeze_count():
+                gc.freeze()
+                gc.unfreeze()  # The new objects now count as old ones, which are seldom searched.
             gc.enable()
 
 

@@ -15,3 +15,12 @@ default:
   temporal: {width: 64}
   recalibration:
     {hidden: 0, trainable_blocks: 4, epochs: 30, batch_size: 16, learning_rate: 0.0004, weight_decay: 0.05, warmup: 0.05, cosine: true, averaging: 0.995, keep_best: false}
+
+# DINOv2-small, which it downloads. It did better on RALO's val split, and is twice the size.
+dinov2:
+  preparation: {size: 192}
+  encoder: {name: facebook/dinov2-small, size: [168, 168], grid: [1, 2], drop_path: 0.1, mirror: true}
+  pretraining: {epochs: 0}
+  temporal: {width: 64}
+  recalibration:
+    {hidden: 0, trainable_blocks: 12, epochs: 12, batch_size: 16, learning_rate: 0.001, encoder_rate: 0.07, layer_decay: 0.85, weight_decay: 0.05, warmup: 0.1, cosine: true, averaging: 0.99, clip: 1, keep_best: false}

@@ -96,9 +96,13 @@ class DicomWebStudies:
         for modality in modalities:
             filters = self.filters | {"Modality": modality}
             offset = 0
+            earlier_page = None
             while page := self._client.search_for_instances(
                 search_filters=filters, fields=list(UIDS), limit=_PAGE, offset=offset
             ):
+                if page == earlier_page:  # the server ignores the offset
+                    break
+                earlier_page = page
                 offset += len(page)
                 for instance in page:
                     uids = [_value(instance, keyword) for keyword in UIDS]

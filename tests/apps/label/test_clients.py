@@ -158,3 +158,17 @@ def test_a_wrong_address_or_filter_gets_its_cause(orthanc, tmp_path):
     for url, search, cause in cases:
         with pytest.raises(InputError, match=cause):
             DicomWebStudies(url, tmp_path, search).start()
+
+
+def test_a_server_that_ignores_the_offset_is_not_paged_for_ever(orthanc, tmp_path, monkeypatch):
+    studies = DicomWebStudies(orthanc.dicomweb, tmp_path)
+    search = studies._client.search_for_instances
+    offsets = []
+
+    def first_page(offset, **query):
+        offsets.append(offset)
+        assert len(offsets) < 10
+        return search(**query)
+
+    monkeypatch.setattr(studies._client, "search_for_instances", first_page)
+    assert studies.fetch() == DicomWebStudies(orthanc.dicomweb, tmp_path / "paged").fetch() > 0
