@@ -123,7 +123,9 @@ class Display:
         at_once = math.ceil(_ROWS_AT_ONCE / factor)
         for row in range(0, len(shown), at_once):
             band = show(values[row * factor : (row + at_once) * factor])
-            shown[row : row + at_once] = Image.fromarray(band).reduce(factor) if factor > 1 else band
+            if factor > 1:
+                band = np.asarray(Image.fromarray(band).reduce(factor))
+            shown[row : row + at_once] = band
         return shown
 
     def _show(self, values: np.ndarray) -> np.ndarray:
