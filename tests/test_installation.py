@@ -15,10 +15,11 @@ from running import command, predictions
 from monai_temporal.data.phantom import Phantom, draw_chest, draw_knee
 
 ROOT = Path(__file__).parents[1]
+QUICK_START = str(ROOT / "tests" / "quick_start")
 
 
 def run(*words, cwd):
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONPATH": "", "HF_HUB_OFFLINE": "1"}
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONPATH": QUICK_START, "HF_HUB_OFFLINE": "1"}
     done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
@@ -45,7 +46,7 @@ def test_an_installed_copy_runs_outside_the_checkout_and_is_never_written_to(sou
         assert target.stat().st_size < 100_000_000
     else:
         for words in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Copy"]):
-            run("git", *words, cwd=tmp_path / "copy")
+            run("git", "-c", "core.compression=0", *words, cwd=tmp_path / "copy")
         target = f"git+{(tmp_path / 'copy').as_uri()}"
     run(python, "-m", "pip", "install", "--ignore-installed", "--no-compile", *alone, target, cwd=tmp_path)
     shutil.rmtree(tmp_path / "copy")
