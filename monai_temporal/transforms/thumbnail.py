@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import torch
-from torch.nn import functional as F
+
+from monai_temporal.transforms.anatomy import resized
 
 _ROWS_FOR_EACH = 7
 """Rows of the film that are left for each row of the thumbnail, before it is filtered."""
@@ -27,4 +28,4 @@ def square_thumbnail(image: torch.Tensor, side: int) -> torch.Tensor:
         groups, spare = divmod(image.shape[1], group)
         rows = image.narrow(1, spare // 2, groups * group)
         image = rows.unflatten(1, (groups, group)).mean(dim=2)
-    return F.interpolate(image[None], (side, side), mode="bilinear", antialias=True)[0]
+    return resized(image, side)
