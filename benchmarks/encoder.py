@@ -20,6 +20,8 @@ from torch.nn import functional as F
 from monai_temporal.networks.encoder import Encoder
 from monai_temporal.networks.pretrained import CHEST_ENCODER, load_encoder
 from monai_temporal.training.chest_findings import FINDINGS, SIZE, ChestFindings
+from monai_temporal.utils.hardware import place_network
+from monai_temporal.utils.matrix_products import predicting
 from monai_temporal.utils.weights import load_weights
 
 GRIDS = [(0, 0), (1, 2), (2, 2), (3, 2)]
@@ -102,7 +104,7 @@ def probe(manifest: str, name: str = CHEST_ENCODER, weights: str | None = None, 
         print(pd.DataFrame({"cases": held_out.data.rows[aucs.index].sum(), "AUC": aucs.round(3)}))
 
 
-@torch.no_grad()
+@predicting(torch.device("cpu"))
 def speed(name: str = CHEST_ENCODER, other: str = "facebook/dinov2-small", turns: int = 12) -> None:
     """Time two encoders in fp32 on one thread. They take turns, so that other work on the machine slows both alike.
 
@@ -112,7 +114,7 @@ def speed(name: str = CHEST_ENCODER, other: str = "facebook/dinov2-small", turns
         turns: how many batches each gets. The median time is shown.
     """
     torch.set_num_threads(1)
-    encoders = {key: load_encoder(key, (SIZE, SIZE))[0] for key in (name, other)}
+    encoders = {key: place_network(load_encoder(key, (SIZE, SIZE))[0], torch.device("cpu")) for key in (name, other)}
     for batch_size in (1, 16):
         films = torch.rand(batch_size, 1, SIZE, SIZE)
         seconds: dict[str, list[float]] = {key: [] for key in encoders}
